@@ -1,0 +1,17 @@
+"""The table of methods. It imports nothing heavy, so that the command line can list them."""
+
+from typing import NamedTuple
+
+
+class Method(NamedTuple):
+    summary: str
+    trainer: str  # a class in pcadtool.training
+    detector: str = ""  # a module in pcadtool.mri.methods with `predict`
+    bundled: bool = True
+
+
+METHODS = {
+    "default": Method("gland-relative ADC and high b, slice by slice", "default.DefaultTrainer", "default"),
+    "unet": Method("a 3D network on T2w, ADC and high b, for large cohorts", "unet.UNetTrainer", "unet", bundled=False),
+    "anatomy": Method("the gland and its zones, from T2w", "anatomy.AnatomyTrainer"),
+}

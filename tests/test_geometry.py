@@ -1,0 +1,59 @@
+import itertools
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from pcadtool.geometry import AXIAL_AXES, Grid, Volume, bounding_box
+
+
+def random_grid(rng):
+    axes = Rotation.random(rng=rng).as_matrix() * rng.choice([-1, 1], (3, 1))
+    return Grid(tuple(rng.integers(3, 9, 3).tolist()), rng.normal(0, 100, 3), axes, rng.uniform(0.3, 4, 3))
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_coordinates_agree_with_itk(seed):
+    rng = np.random.default_rng(seed)
+    grid, index = random_grid(rng), rng.uniform(-5, 15, 3)
+    image = Volume(np.zeros(grid.shape, np.float32), grid).to_image()
+    assert grid.to_patient(index) == pytest.approx(image.TransformContinuousIndexToPhysicalPoint(index[::-1].tolist()))
+    assert grid.to_index(grid.to_patient(index)) == pytest.approx(index)
+    assert Grid.of(image).matches(grid)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_upright_keeps_every_voxel_in_its_place(seed):
+    rng = np.random.default_rng(seed)
+    grid = random_grid(rng)
+    volume = Volume(rng.permutation(np.prod(grid.shape)).reshape(grid.shape).astype(np.int32), grid)
+    upright = volume.resample(grid.upright())
+    assert np.all(np.diag(upright.grid.axes @ AXIAL_AXES.T) > 0)
+    assert np.array_equal(upright.resample(grid).array, volume.array)
+    places = [v.grid.to_patient(np.argwhere(v.array == 5)[0]) for v in (volume, upright)]
+    assert places[0] == pytest.approx(places[1])
+
+
+def test_every_storage_order_has_the_same_upright_grid():
+    grid = Grid.around(
+        [1, 2, 3], (4, 5, 6), AXIAL_AXES @ Rotation.from_euler("x", 20, degrees=True).as_matrix(), [3, 1, 0.5]
+    )
+    for order, signs in itertools.product(itertools.permutations(range(3)), itertools.product((-1, 1), repeat=3)):
+        order = list(order)
+        stored = Grid.around(
+            grid.centre_mm, np.array(grid.shape)[order], grid.axes[order] * np.c_[list(signs)], grid.spacing_mm[order]
+        )
+        assert stored.upright().matches(grid)
+
+
+def test_intensities_are_interpolated_and_labels_are_not():
+    grid = Grid((1, 1, 2), np.zeros(3), AXIAL_AXES, np.ones(3))
+    between = Grid((1, 1, 1), np.array([0.25, 0, 0]), AXIAL_AXES, np.ones(3))
+    assert Volume(np.array([[[0.0, 8.0]]]), grid).resample(between).array.item() == 2
+    assert Volume(np.array([[[0, 8]]], np.uint8), grid).resample(between).array.item() == 0
+
+
+def test_bounding_box_stays_inside():
+    mask = np.zeros((5, 9, 9), bool)
+    mask[0, 4, 7] = True
+    assert bounding_box(mask, [1, 1.2, 3]) == (slice(0, 2), slice(2, 7), slice(4, 9))
