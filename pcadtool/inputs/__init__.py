@@ -1,0 +1,1 @@
+"""Everything that reads users' files: DICOM studies, volumes, cohorts and reference masks."""

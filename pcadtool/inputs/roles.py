@@ -1,0 +1,235 @@
+"""Choose the T2w, ADC, high-b and DWI series of a study from their headers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pcadtool.errors import IncompleteStudyError, InputError
+from pcadtool.inputs.series import Kind, Series
+from pcadtool.inputs.stacks import stack_of, unknown_b_values
+
+ROLE_NAMES = {"t2w": "T2w image", "adc": "ADC map", "hbv": "high-b image", "dwi": "DWI"}
+MIN_HIGH_B = 1000.0
+USUAL_HIGH_B = 1400.0
+_WIDE_FIELD_MM = 280.0
+_COARSE_PIXEL_MM = 1.2
+
+# A name for what is preferred, and a key by which the greater wins.
+Preference = tuple[str, Callable[[Series], Any]]
+
+
+@dataclass
+class Choice:
+    """The series to read, and for `inspect` the reason for each. ADC and high b may be left to the DWI."""
+
+    roles: dict[str, Series] = field(default_factory=dict)
+    dwi: list[Series] = field(default_factory=list)
+    reasons: dict[int, str] = field(default_factory=dict)  # by the series' id()
+
+    def explain(self, series: Series, reason: str) -> None:
+        self.reasons[id(series)] = reason
+
+
+def choose(
+    series: Sequence[Series],
+    overrides: Mapping[str, int],
+    choice: Choice,
+    *,
+    unreadable: Sequence[str] = (),
+    diffusion: bool = True,
+) -> None:
+    """Fill `choice`. It is passed in so that it keeps what was decided before a refusal."""
+    for role, number in overrides.items():
+        choice.roles[role] = _numbered(series, role, number)
+        choice.explain(choice.roles[role], f"named by --{role}")
+    axial = [candidate for candidate in series if candidate.orientation == "axial"]
+    try:
+        if "t2w" not in choice.roles:
+            _choose_t2w(axial, choice)
+        if diffusion:
+            _choose_diffusion(axial, choice)
+    except IncompleteStudyError as error:
+        if unreadable:  # the missing series is probably that one
+            raise IncompleteStudyError(unreadable[0]) from error
+        raise
+
+
+def _numbered(series: Sequence[Series], role: str, number: int) -> Series:
+    matches = [candidate for candidate in series if candidate.number == number]
+    if len({match.uid for match in matches}) != 1:
+        problem = "several series have" if matches else "no series has"
+        raise InputError(f"--{role} {number}: {problem} that number; `pcadtool inspect` lists them")
+    suited = {"t2w": [Kind.T2W], "adc": [Kind.ADC], "hbv": [Kind.CALCULATED, Kind.DWI]}[role]
+    match = max(matches, key=lambda part: (part.kind in suited, len(part.frames)))
+    if match.orientation != "axial":
+        raise InputError(f"--{role} {number}: the series is {match.orientation}; name an axial one")
+    return match
+
+
+def _choose_t2w(axial: Sequence[Series], choice: Choice) -> None:
+    candidates = []
+    for series in axial:
+        if series.kind is not Kind.T2W:
+            continue
+        if series.fat_suppressed:
+            choice.explain(series, "fat-suppressed")
+        elif series.field_mm > _WIDE_FIELD_MM and min(series.plane.pixel_mm) > _COARSE_PIXEL_MM:
+            choice.explain(series, "as wide and coarse as a localiser")
+        else:
+            candidates.append(series)
+    if not candidates:
+        raise IncompleteStudyError("there is no axial T2w series; add it to the export, or name it with --t2w")
+    preferences: list[Preference] = [
+        ("has a small field of view", lambda s: s.field_mm <= _WIDE_FIELD_MM),
+        ("is not a reformat", lambda s: not s.attributes.words("ImageType") & {"MPR", "REFORMATTED"}),
+        ("is a 2D acquisition", lambda s: s.attributes.text("MRAcquisitionType") != "3D"),
+        ("is complete", _is_complete),
+        ("covers more", lambda s: _depth_mm(s) >= 0.75 * min(60.0, max(map(_depth_mm, candidates)))),
+        ("is later", _later(candidates, by_number=True)),
+    ]
+    choice.roles["t2w"] = _best("t2w", candidates, preferences, choice)
+
+
+def _choose_diffusion(axial: Sequence[Series], choice: Choice) -> None:
+    acquired = [series for series in axial if series.kind is Kind.DWI]
+    known = [series for series in acquired if all(frame.b_value is not None for frame in series.frames)]
+    for role in ("adc", "hbv"):
+        # Naming a multi-b series asks for the image to be taken or computed from it.
+        named = choice.roles.get(role)
+        if named and named.kind is Kind.DWI and len(named.b_values) > 1 and (role == "adc" or _high_b(named) is None):
+            choice.dwi = [choice.roles.pop(role)]
+            axial = [s for s in axial if (s.kind is Kind.ADC) != (role == "adc")]
+    sets = _acquisitions(known)
+
+    maps = [series for series in axial if series.kind is Kind.ADC]
+    if "adc" not in choice.roles and maps:
+        preferences: list[Preference] = [
+            ("has a small field of view", lambda s: s.field_mm <= 1.3 * _WIDE_FIELD_MM),
+            ("comes from a DWI series with several b-values", lambda s: any(_same_scan(s, dwi[0]) for dwi in sets)),
+            ("is fitted to b-values up to 1000", lambda s: max(s.b_values, default=0) <= MIN_HIGH_B),
+            ("is complete", _is_complete),
+            ("is later", _later(maps)),
+        ]
+        choice.roles["adc"] = _best("adc", maps, preferences, choice)
+
+    adc = choice.roles.get("adc")
+    images = [s for s in axial if s.kind in (Kind.CALCULATED, Kind.DWI) and _high_b(s) is not None]
+    if "hbv" not in choice.roles and images:
+        preferences = [
+            ("is a primary image", lambda s: s.kind is Kind.CALCULATED or not _is_processed(s)),
+            ("lies on the ADC map's grid", lambda s: adc is None or s.plane.is_parallel(adc.plane)),
+            ("has b from 1200 to 2000", lambda s: 1200 <= (_high_b(s) or 0) <= 2000),
+            ("belongs to the ADC map's scan", lambda s: adc is not None and s.started == adc.started),
+            ("has b nearer to 1400", lambda s: -abs((_high_b(s) or 0) - USUAL_HIGH_B)),
+            ("is complete", _is_complete),
+            ("was acquired, not calculated", lambda s: s.kind is Kind.DWI),
+            ("is later", _later(images)),
+        ]
+        choice.roles["hbv"] = _best("hbv", images, preferences, choice)
+
+    lacking = [ROLE_NAMES[role] for role in ("adc", "hbv") if role not in choice.roles]
+    if not lacking or choice.dwi:
+        return
+    if adc and not sets:  # with the ADC known, one b-value is enough to extrapolate from
+        sets = [[series] for series in known if max(series.b_values) >= 400 and not _is_processed(series)]
+    if sets:
+        preferences = [
+            ("belongs to the ADC map's scan", lambda s: adc is None or _same_scan(adc, s)),
+            ("has trace images", lambda s: len(s.frames) <= 2 * len(s.b_values) * _depth(s)),
+            ("is complete", _is_complete),
+            ("is later", _later([members[0] for members in sets])),
+        ]
+        first = _best("dwi", [members[0] for members in sets], preferences, choice)
+        choice.dwi = next(members for members in sets if members[0] is first)
+        for series in choice.dwi:
+            choice.explain(series, f"the {' and '.join(lacking)} will be computed from it")
+    elif len(known) < len(acquired):
+        raise unknown_b_values(next(series for series in acquired if not any(series is s for s in known)))
+    else:
+        raise IncompleteStudyError(
+            f"there is no {' or '.join(lacking)}, and no axial DWI with two b-values to compute from; "
+            "add the diffusion series to the export, or name them with --adc and --hbv"
+        )
+
+
+def high_b_frames(series: Series) -> Series:
+    """Return the part of a series that serves as the high-b image."""
+    return series if len(series.b_values) < 2 else series.where(lambda frame: frame.b_value == _high_b(series))
+
+
+def _high_b(series: Series) -> float | None:
+    if series.kind is Kind.CALCULATED and not series.b_values:
+        return USUAL_HIGH_B
+    high = [b_value for b_value in series.b_values if b_value >= MIN_HIGH_B]
+    return min(high, key=lambda b_value: abs(b_value - USUAL_HIGH_B), default=None)
+
+
+def _acquisitions(dwi: Sequence[Series]) -> list[list[Series]]:
+    """Join series that split one scan's b-values; keep the sets from which ADC can be fitted."""
+    sets: list[list[Series]] = []
+    for series in dwi:
+        if _is_processed(series) and len(series.b_values) == 1:
+            continue  # may be an unlabelled map
+        for members in reversed(sets):
+            if _same_scan(series, members[0]) and not any(set(series.b_values) & set(m.b_values) for m in members):
+                members.append(series)
+                break
+        else:
+            sets.append([series])
+    spans = [[b_value for member in members for b_value in member.b_values] for members in sets]
+    return [members for members, span in zip(sets, spans, strict=True) if max(span) - min(span) >= 300]
+
+
+def _same_scan(first: Series, second: Series) -> bool:
+    echoes = (first.frames[0].echo_ms, second.frames[0].echo_ms)
+    return first.plane.is_parallel(second.plane) and (not all(echoes) or abs(echoes[0] - echoes[1]) < 3)  # type: ignore[operator]
+
+
+def _is_processed(series: Series) -> bool:
+    return series.attributes.words("ImageType") >= {"DERIVED", "SECONDARY", "PROCESSED"}
+
+
+def _is_complete(series: Series) -> bool:
+    try:
+        stack_of(series)
+    except InputError:
+        return False
+    return True
+
+
+def _depth(series: Series) -> int:
+    return len({frame.plane.position_mm for frame in series.frames})
+
+
+def _depth_mm(series: Series) -> float:
+    return float(stack_of(series).grid.size_mm[0]) if _is_complete(series) else 0.0
+
+
+def _later(candidates: Sequence[Series], *, by_number: bool = False) -> Callable[[Series], Any]:
+    """A repeated T2w has a higher number; a second map of one scan is not thereby a better one."""
+    timed = len(candidates) > 1 and all(series.started for series in candidates)
+    return lambda series: (series.started if timed else "", (series.number or 0) if by_number else 0)
+
+
+def _best(role: str, candidates: Sequence[Series], preferences: Sequence[Preference], choice: Choice) -> Series:
+    reason = f"the only axial {ROLE_NAMES[role]}"
+    for name, key in preferences:
+        if len(candidates) == 1:
+            break
+        keys = [key(series) for series in candidates]
+        for series, value in zip(candidates, keys, strict=True):
+            if value < max(keys):
+                choice.explain(series, f"another {ROLE_NAMES[role]} {name}")
+                reason = f"the axial {ROLE_NAMES[role]} that {name}"
+        candidates = [series for series, value in zip(candidates, keys, strict=True) if value == max(keys)]
+    if len(candidates) > 1:
+        names = ", ".join(series.name.removeprefix("series ") for series in candidates)
+        option = "adc" if role == "dwi" else role
+        raise InputError(
+            f"{len(candidates)} series could be the {ROLE_NAMES[role]} ({names}); "
+            f"name one with --{option}, or leave the others out of the export"
+        )
+    choice.explain(candidates[0], reason)
+    return candidates[0]
