@@ -1,0 +1,119 @@
+"""Open and write models. Nothing is ever unpickled."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pcadtool import __version__
+from pcadtool.errors import ModelError, reason
+from pcadtool.geometry import Array
+from pcadtool.threads import core_count
+
+FORMAT = 1
+CARD = "card.json"
+BUNDLED = Path(__file__).parent
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    folder: Path
+    card: dict[str, Any]
+    _files: dict[str, bytes] = field(repr=False)
+    _networks: dict[str, Callable[[Array], Array]] = field(default_factory=dict, repr=False)
+
+    @property
+    def name(self) -> str:
+        return str(self.card.get("name") or self.folder.name)
+
+    @property
+    def method(self) -> str:
+        return str(self.card["method"])
+
+    @property
+    def channels(self) -> list[str]:
+        return list(self.card["channels"])
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return dict(self.card["parameters"])
+
+    @property
+    def digest(self) -> str:
+        """Identify everything that decides the model's output."""
+        return str(self.card["sha256"])
+
+    def network(self, name: str) -> Callable[[Array], Array]:
+        """Return the function that `name`.onnx computes."""
+        if name not in self._networks:
+            try:
+                self._networks[name] = onnx_function(self._files[f"{name}.onnx"])
+            except Exception as error:  # onnxruntime's errors have no common base
+                raise ModelError(
+                    f"model {self.name}: {name}.onnx cannot be run ({reason(error)}); train it again"
+                ) from error
+        return self._networks[name]
+
+
+def onnx_function(graph: bytes) -> Callable[[Array], Array]:
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = core_count()
+    options.log_severity_level = 3
+    options.enable_cpu_mem_arena = False  # it would keep the largest image's memory for good
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    return lambda array: session.run(None, {"input": np.ascontiguousarray(array, np.float32)})[-1]
+
+
+def bundled_model(name: str) -> Model:
+    return load_model(BUNDLED / name)
+
+
+def load_model(folder: Path) -> Model:
+    """Open a model, once per process and version of its card."""
+    try:
+        text = (folder / CARD).read_bytes()
+    except OSError as error:
+        raise ModelError(f"model {folder} has no readable {CARD}; name a folder that `pcadtool train` wrote") from error
+    return _load(folder, text)
+
+
+@functools.lru_cache(maxsize=8)
+def _load(folder: Path, text: bytes) -> Model:
+    try:
+        card = json.loads(text)
+        if card["format"] > FORMAT:
+            raise ModelError(f"model {folder} has format {card['format']}, newer than {FORMAT}; upgrade pcadtool")
+        files = {Path(name).name: (folder / Path(name).name).read_bytes() for name in card["files"]}
+        if card["sha256"] != _digest(card, files):
+            raise ValueError("its files do not match its checksum")
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise ModelError(f"model {folder} is damaged ({reason(error)}); copy or train it again") from error
+    return Model(folder, card, files)
+
+
+def write_card(folder: Path, card: dict[str, Any]) -> None:
+    """Complete a folder of ONNX files as a model."""
+    files = {path.name: path.read_bytes() for path in sorted(folder.glob("*.onnx"))}
+    card = json.loads(json.dumps({"format": FORMAT, "written_by": f"pcadtool {__version__}"} | card))
+    card |= {"files": list(files), "sha256": _digest(card, files)}
+    partial = folder / f"{CARD}.partial"
+    partial.write_text(json.dumps(card, indent=1, ensure_ascii=False, allow_nan=False) + "\n", encoding="utf-8")
+    partial.replace(folder / CARD)
+
+
+def _digest(card: dict[str, Any], files: dict[str, bytes]) -> str:
+    digest = hashlib.sha256(json.dumps([card["method"], card["channels"], card["parameters"]], sort_keys=True).encode())
+    for name in sorted(files):
+        digest.update(files[name])
+    return digest.hexdigest()

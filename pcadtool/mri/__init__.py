@@ -1,0 +1,1 @@
+"""MRI: from a study to findings. Nothing here reads files or knows DICOM."""

@@ -1,0 +1,1 @@
+"""Detection methods. Each module has `predict(prepared, model)`, which returns voxel probabilities."""
