@@ -1,0 +1,1 @@
+"""Writers. Each turns findings into the bytes of a file; none knows a method."""

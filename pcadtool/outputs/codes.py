@@ -1,0 +1,79 @@
+"""The coded concepts that we write. Listing them here saves loading pydicom's whole dictionary."""
+
+from pydicom.sr.coding import Code
+
+from pcadtool.mri.sections import LEVELS, PIRADS_PARTS, SIDES, SectionName
+
+PROSTATE_MRI = Code("719178004", "SCT", "Multiparametric MRI of prostate")
+IMAGING_REPORT = Code("126000", "DCM", "Imaging Measurement Report")
+ONCOLOGY_REPORT = Code("126001", "DCM", "Oncology Measurement Report")
+DEVICE = Code("121007", "DCM", "Device")
+ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
+PROCESSING_EQUIPMENT = Code("109102", "DCM", "Processing Equipment")
+COMMENT = Code("121106", "DCM", "Comment")
+
+ABNORMAL_STRUCTURE = Code("49755003", "SCT", "Morphologically Abnormal Structure")
+ANATOMICAL_STRUCTURE = Code("91723000", "SCT", "Anatomical Structure")
+LESION = Code("52988006", "SCT", "Lesion")
+NEOPLASM = Code("108369006", "SCT", "Neoplasm")
+PRESENT = Code("373573001", "SCT", "Clinical finding present")
+ABSENT = Code("373572006", "SCT", "Clinical finding absent")
+NOT_EVALUATED = Code("373121007", "SCT", "Test not done")
+
+PROSTATE = Code("41216001", "SCT", "Prostate")
+ZONES = {
+    "peripheral": Code("279706003", "SCT", "Peripheral zone of the prostate"),
+    "transition": Code("399384005", "SCT", "Transition zone of the prostate"),
+}
+LATERALITY = {
+    "right": Code("24028007", "SCT", "Right"),
+    "left": Code("7771000", "SCT", "Left"),
+    "bilateral": Code("51440002", "SCT", "Bilateral"),
+}
+
+PROBABILITY = Code("111047", "DCM", "Probability of cancer")
+VOLUME = Code("118565006", "SCT", "Volume")
+LONG_AXIS = Code("103339001", "SCT", "Long axis")
+ADC = Code("113041", "DCM", "Apparent Diffusion Coefficient")
+MEAN = Code("373098007", "SCT", "Mean")
+MAXIMUM = Code("56851009", "SCT", "Maximum")
+CENTER = Code("111010", "DCM", "Center")
+
+PERCENT = Code("%", "UCUM", "percent")
+MILLILITRE = Code("ml", "UCUM", "milliliter")
+MILLIMETRE = Code("mm", "UCUM", "millimeter")
+UM2_PER_S = Code("um2/s", "UCUM", "um2/s")
+NO_UNITS = Code("1", "UCUM", "no units")
+
+# CID 6304 in the order of PIRADS_PARTS: right, then left, for the base, mid-gland and apex.
+_SECTORS = (
+    "716892006 716896009 716898005 716904003 716906001 836428004 716900007",
+    "716893001 716897000 716899002 716905002 716907005 836427009 716901006",
+    "716909008 716913001 716915008 716919002 716921007 716923005",
+    "716910003 716914007 716916009 716920008 716922000 716924004",
+    "716926002 716930004 716932007 716936005 716938006 716940001",
+    "716927006 716931000 716933002 716937001 716939003 716941002",
+)
+_PARTS = (
+    "anterior fibromuscular stroma",
+    "anterior transition zone",
+    "posterior transition zone",
+    "anterior peripheral zone",
+    "posterolateral peripheral zone",
+    "posteromedial peripheral zone",
+    "central zone",
+)
+_OUTSIDE = {
+    "R SV": Code("74308000", "SCT", "Right seminal vesicle"),
+    "L SV": Code("42320003", "SCT", "Left seminal vesicle"),
+    "US": Code("717027004", "SCT", "Male external urethral sphincter"),
+}
+
+
+def section_site(name: SectionName) -> Code:
+    """Return a PI-RADS sector's own code. The other schemes have none, so they are sites in the prostate."""
+    if name.part not in PIRADS_PARTS:
+        return _OUTSIDE.get(str(name), PROSTATE)
+    level, part = LEVELS.index(name.level), PIRADS_PARTS.index(name.part)
+    meaning = f"{name.side.capitalize()} {('basal', 'middle', 'apical')[level]} {_PARTS[part]} of prostate"
+    return Code(_SECTORS[2 * level + SIDES.index(name.side)].split()[part], "SCT", meaning)

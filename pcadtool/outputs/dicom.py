@@ -1,0 +1,132 @@
+"""What all our DICOM objects share: the patient's study, our equipment, and their source images."""
+
+from __future__ import annotations
+
+import io
+from typing import Any
+
+import highdicom as hd
+import numpy as np
+from pydicom import Dataset, FileMetaDataset, uid, valuerep
+
+from pcadtool import __version__
+from pcadtool.geometry import Array, Volume
+from pcadtool.inputs.discovery import OUR_MANUFACTURER
+from pcadtool.inputs.studies import OPTIONAL_KEYWORDS, REQUIRED_KEYWORDS, Source
+from pcadtool.outputs import codes
+from pcadtool.outputs.provenance import Provenance, derived_uid
+
+DEVICE_UID = derived_uid("device")
+
+
+class Context:
+    """Builds objects that belong to the source's study and lie on its grid.
+
+    highdicom gets one plain stand-in image per slice, whatever the source's encoding or faults.
+    `encode` points the references at the real instances and frames.
+    """
+
+    def __init__(self, source: Source, provenance: Provenance) -> None:
+        self.grid, self.provenance = source.grid, provenance
+        self._first = source.headers[0]
+        self._frames: dict[str, tuple[Dataset, int]] = {}
+        template = _template(self._first, source)
+        self.images = []
+        for index, (header, frame) in enumerate(source.slices):
+            image = Dataset(dict(template.items()))
+            image.file_meta = template.file_meta
+            stand_in = header.SOPInstanceUID
+            if header.get("SOPClassUID") != uid.MRImageStorage:
+                stand_in = derived_uid("frame", index)
+                self._frames[stand_in] = (header, frame)
+            image.add_new("SOPInstanceUID", "UI", stand_in)
+            image.add_new("ImagePositionPatient", "DS", decimals(self.grid.to_patient([index, 0, 0])))
+            self.images.append(image)
+
+    def on_grid(self, volume: Volume) -> Array:
+        return volume.resample(self.grid).array
+
+    @property
+    def algorithm(self) -> hd.AlgorithmIdentificationSequence:
+        parameters = dict(line.split("=", 1) for line in self.provenance.parameters)
+        return hd.AlgorithmIdentificationSequence(
+            "pcadtool", codes.ARTIFICIAL_INTELLIGENCE, __version__, None, parameters
+        )
+
+    def arguments(self, name: str, number: int, description: str) -> dict[str, Any]:
+        """Return the constructor arguments that every object takes."""
+        equipment = {
+            "manufacturer": OUR_MANUFACTURER,
+            "manufacturer_model_name": "pcadtool",
+            "software_versions": __version__,
+            "device_serial_number": "research",
+        }
+        contributor = hd.ContributingEquipment(purpose_of_reference=codes.PROCESSING_EQUIPMENT, **equipment)
+        contributor.DeviceUID = DEVICE_UID
+        return equipment | {
+            "series_instance_uid": self.provenance.uid(name, "series"),
+            "series_number": 9000 + number,
+            "sop_instance_uid": self.provenance.uid(name),
+            "instance_number": 1,
+            "series_description": f"pcadtool {description} (research, unverified)",
+            "contributing_equipment": [contributor],
+        }
+
+    def encode(self, dataset: Dataset) -> bytes:
+        dataset.pop("SpecificCharacterSet", None)
+        if self._first.get("SpecificCharacterSet"):
+            dataset.SpecificCharacterSet = self._first.SpecificCharacterSet
+        if self._frames:
+            self._redirect(dataset, "")
+        buffer = io.BytesIO()
+        dataset.save_as(buffer, enforce_file_format=True)
+        return buffer.getvalue()
+
+    def _redirect(self, dataset: Dataset, parent: str) -> None:
+        for element in dataset:
+            if element.VR != "SQ":
+                continue
+            # Lists of evidence name whole instances, once each.
+            whole = element.keyword == "ReferencedInstanceSequence" or parent == "ReferencedSeriesSequence"
+            for item in element.value:
+                if real := self._frames.get(item.get("ReferencedSOPInstanceUID")):
+                    header, frame = real
+                    item.ReferencedSOPClassUID = header.get("SOPClassUID") or uid.MRImageStorage
+                    item.ReferencedSOPInstanceUID = header.SOPInstanceUID
+                    if not whole and int(header.get("NumberOfFrames") or 1) > 1:
+                        item.ReferencedFrameNumber = frame + 1
+                self._redirect(item, element.keyword)
+            if whole and all("ReferencedSOPInstanceUID" in item for item in element.value):
+                element.value = list({item.ReferencedSOPInstanceUID: item for item in element.value}.values())
+
+
+def decimals(values: Array) -> list[str]:
+    return [f"{value + 0.0:.9g}" for value in np.round(np.ravel(values), 9)]
+
+
+def _template(header: Dataset, source: Source) -> Dataset:
+    image = Dataset()
+    for keyword in REQUIRED_KEYWORDS + OPTIONAL_KEYWORDS:
+        if keyword in REQUIRED_KEYWORDS or header.get(keyword):
+            setattr(image, keyword, header.get(keyword) or "")
+    image.pop("SpecificCharacterSet", None)  # highdicom rejects the Japanese ones; `encode` puts it back
+    # Anonymisers leave values that are not valid; ours must be.
+    for keyword, parse in (("PatientBirthDate", valuerep.DA), ("StudyDate", valuerep.DA), ("StudyTime", valuerep.TM)):
+        try:
+            parse(image[keyword].value)
+        except (TypeError, ValueError):
+            image[keyword].value = ""
+    if image.PatientSex not in ("M", "F", "O"):
+        image.PatientSex = ""
+    if "DeidentificationMethod" not in image and "DeidentificationMethodCodeSequence" not in image:
+        image.pop("PatientIdentityRemoved", None)
+    image.setdefault("FrameOfReferenceUID", derived_uid("space", image.SeriesInstanceUID))
+    grid = source.grid
+    image.SOPClassUID, image.Modality = uid.MRImageStorage, "MR"
+    image.Rows, image.Columns = grid.shape[1:]
+    image.ImageOrientationPatient = decimals(grid.axes[:0:-1])
+    image.PixelSpacing = decimals(grid.spacing_mm[1:])
+    image.SliceThickness = image.SpacingBetweenSlices = decimals(grid.spacing_mm[:1].round(5))[0]
+    image.file_meta = FileMetaDataset()
+    image.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    return image

@@ -1,0 +1,131 @@
+"""Result folders appear whole or not at all, and never cost anyone else's files."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pcadtool.errors import OutputError
+
+MANIFEST = ".pcadtool.json"
+_FORMAT = 1
+
+
+def read_manifest(folder: Path) -> dict[str, Any] | None:
+    """Return what we wrote into a folder: `command`, `fingerprint`, `summary`, and each file's checksum."""
+    try:
+        manifest: dict[str, Any] = json.loads((folder / MANIFEST).read_bytes())
+        return manifest if manifest["format"] <= _FORMAT else None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def is_intact(folder: Path, manifest: Mapping[str, Any]) -> bool:
+    return all(_checksum(folder / name) == checksum for name, checksum in manifest["files"].items())
+
+
+def check_replaceable(folder: Path, command: str) -> None:
+    if not os.path.lexists(folder) or (folder.is_dir() and not folder.is_symlink() and not any(folder.iterdir())):
+        return
+    manifest = None if folder.is_symlink() else read_manifest(folder)
+    if manifest is None:
+        raise OutputError(f"{folder} exists and is not a result of this version; move it, or choose another -o")
+    if manifest["command"] != command and (manifest["command"], command) != ("segment", "detect"):
+        raise OutputError(f"{folder} holds a result of `{manifest['command']}`; choose another -o")
+    for name, checksum in manifest["files"].items():
+        if _checksum(folder / name) not in (None, checksum):
+            raise OutputError(f"{folder / name} was changed after it was written; move it away and run again")
+
+
+def publish(folder: Path, files: Mapping[str, bytes], record: Mapping[str, Any]) -> None:
+    """Write a result, replacing our earlier one and keeping what others have put beside it."""
+    checksums = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+    manifest = json.dumps({"format": _FORMAT, **record, "files": checksums}, indent=1).encode()
+    new, old = _scratch(folder)
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with locked(folder.parent) as parent:
+            _recover(folder)
+            check_replaceable(folder, record["command"])
+            try:
+                new.mkdir(mode=0o750)
+                for name, data in {**files, MANIFEST: manifest}.items():
+                    write_private(new / name, data)
+                if folder.exists():
+                    _carry_over(folder, new)
+                    folder.rename(old)
+                new.rename(folder)
+                os.fsync(parent)
+            finally:
+                _recover(folder)
+    except OSError as error:
+        raise OutputError(
+            f"{folder} cannot be written ({error.strerror or error}); free some space or fix permissions"
+        ) from error
+
+
+def recover(folder: Path) -> None:
+    """Undo what a killed run left half done."""
+    if any(path.exists() for path in _scratch(folder)):
+        with locked(folder.parent):
+            _recover(folder)
+
+
+def write_private(path: Path, data: bytes) -> None:
+    """Write a file that the world cannot read, and see it onto the disk."""
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o640), "wb") as stream:
+        stream.write(data)
+        stream.flush()
+        os.fsync(stream.fileno())
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[int]:
+    """Hold a folder against other runs. The kernel lets go when the process ends, however it ends."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        # NFS cannot lock a folder; there, different cases still never share a name.
+        with contextlib.suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _scratch(folder: Path) -> tuple[Path, Path]:
+    return folder.with_name(f".{folder.name}.pcadtool-new"), folder.with_name(f".{folder.name}.pcadtool-old")
+
+
+def _recover(folder: Path) -> None:
+    new, old = _scratch(folder)
+    if old.exists() and not folder.exists():
+        old.rename(folder)
+    for leftover in (new, old):
+        shutil.rmtree(leftover, ignore_errors=True)
+
+
+def _carry_over(folder: Path, new: Path) -> None:
+    ours = {MANIFEST, *(read_manifest(folder) or {"files": ()})["files"]}
+    for path in folder.iterdir():
+        if path.name in ours:
+            continue
+        if (new / path.name).exists():
+            raise OutputError(f"{path} was not written by pcadtool; move it away and run again")
+        if path.is_dir() and not path.is_symlink():
+            shutil.copytree(path, new / path.name, symlinks=True)
+        else:
+            shutil.copy2(path, new / path.name, follow_symlinks=False)
+
+
+def _checksum(path: Path) -> str | None:
+    try:
+        return hashlib.sha256(path.read_bytes()).hexdigest()
+    except FileNotFoundError:
+        return None

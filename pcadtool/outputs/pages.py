@@ -1,0 +1,32 @@
+"""Fill the HTML templates. Every page is one file, and all text in it is escaped."""
+
+import base64
+import io
+from pathlib import Path
+
+import jinja2
+from PIL import Image
+
+from pcadtool import __version__
+from pcadtool.outputs.provenance import RESEARCH_NOTICE
+
+
+def _data_uri(picture: Image.Image) -> str:
+    buffer = io.BytesIO()
+    picture.save(buffer, "PNG", compress_level=2)
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def _percent(share: float) -> str:
+    return "<1%" if share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+_ENVIRONMENT = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")), autoescape=True, lstrip_blocks=True
+)
+_ENVIRONMENT.filters.update(data_uri=_data_uri, percent=_percent)
+
+
+def render(template: str, **values: object) -> bytes:
+    page = _ENVIRONMENT.get_template(template).render(notice=RESEARCH_NOTICE, version=__version__, **values)
+    return page.encode(errors="replace")

@@ -1,0 +1,71 @@
+"""DICOM Parametric Maps, laid out so that viewers which ignore frame positions still show them right."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import highdicom as hd
+import numpy as np
+from pydicom import Dataset
+from pydicom.sr.coding import Code
+
+from pcadtool.geometry import Volume
+from pcadtool.outputs import codes
+from pcadtool.outputs.dicom import Context
+
+
+class Quantity(NamedTuple):
+    name: str
+    series_number: int
+    code: Code
+    unit: Code
+    window: tuple[float, float]
+
+
+PROBABILITY = Quantity("probability", 4, codes.PROBABILITY, codes.NO_UNITS, (0.0, 1.0))
+
+
+def parametric_map(values: Volume, quantity: Quantity, context: Context) -> Dataset:
+    pixels = context.on_grid(values).astype(np.float32, copy=False)
+    low, high = quantity.window
+    mapping = hd.pm.RealWorldValueMapping(
+        lut_label=quantity.name.upper(),
+        lut_explanation=quantity.code.meaning,
+        unit=quantity.unit,
+        value_range=(min(low, float(pixels.min())), max(high, float(pixels.max()))),
+        slope=1.0,
+        intercept=0.0,
+        quantity_definition=quantity.code,
+    )
+    dataset = hd.pm.ParametricMap(
+        source_images=context.images,
+        pixel_array=pixels,
+        contains_recognizable_visual_features=False,
+        real_world_value_mappings=[mapping],
+        voi_lut_transformations=[
+            hd.VOILUTTransformation((low + high) / 2, high - low, voi_lut_function="LINEAR_EXACT")
+        ],
+        content_label=quantity.name.upper(),
+        content_description="Research use only, unverified",
+        **context.arguments(quantity.name, quantity.series_number, quantity.name),
+    )
+    _ascend(dataset, context)
+    anatomy = Dataset()
+    anatomy.AnatomicRegionSequence = [hd.sr.CodedConcept.from_code(codes.PROSTATE)]
+    anatomy.FrameLaterality = "U"
+    dataset.SharedFunctionalGroupsSequence[0].FrameAnatomySequence = [anatomy]
+    return dataset
+
+
+def _ascend(dataset: Dataset, context: Context) -> None:
+    """Store frames ascending along the normal: OHIF and dcmqi mirror any other order head to foot."""
+    groups = dataset.PerFrameFunctionalGroupsSequence
+    positions = np.array([group.PlanePositionSequence[0].ImagePositionPatient for group in groups], float)
+    order = np.argsort(positions @ context.grid.axes[0])
+    dataset.FloatPixelData = np.frombuffer(dataset.FloatPixelData, "<f4").reshape(len(order), -1)[order].tobytes()
+    dataset.PerFrameFunctionalGroupsSequence = [groups[int(index)] for index in order]
+    for number, group in enumerate(dataset.PerFrameFunctionalGroupsSequence, 1):
+        content = group.FrameContentSequence[0]
+        content.DimensionIndexValues = [*np.atleast_1d(content.DimensionIndexValues)[:-1].tolist(), number]
+        if "InStackPositionNumber" in content:
+            content.InStackPositionNumber = number

@@ -1,0 +1,1 @@
+"""One case from input to result: the only code that joins readers, methods and writers."""
