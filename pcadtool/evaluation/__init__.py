@@ -1,0 +1,1 @@
+"""Metrics and plots. All methods, and other tools, are scored alike."""

@@ -1,0 +1,1 @@
+"""Fitting and cross-validation: the only code that imports torch or scikit-learn."""

@@ -1,0 +1,161 @@
+"""What all MRI detection methods share in training: their examples, calibration and threshold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+from sklearn.linear_model import LogisticRegression
+
+from pcadtool.errors import InputError
+from pcadtool.evaluation.measure import CaseMeasures, Prediction, Truth, measure_case
+from pcadtool.geometry import Array, Volume
+from pcadtool.inputs.cases import Case
+from pcadtool.inputs.references import read_lesions
+from pcadtool.inputs.studies import load_study
+from pcadtool.models.loader import Model, bundled_model
+from pcadtool.mri.detection import detect
+from pcadtool.mri.filters import CONNECTIVITY_26
+from pcadtool.mri.methods.scores import calibrated
+from pcadtool.mri.prepare import Prepared, prepare
+from pcadtool.pipeline.mri import find_zones, given_zones
+from pcadtool.training.examples import Arrays, Example, Facts, pack_grid, split_by_patient, unpack_grid
+from pcadtool.training.trainer import Trainer
+
+Scorer = Callable[[Prepared], Array]
+_MAX_CALIBRATION_VOXELS = 2_000_000
+_PREPARED = ("zones", "adc", "hbv", "known", "search", "t2w")
+
+
+class DetectorTrainer(Trainer):
+    channels: Sequence[str] = ("adc", "hbv")
+    scheme = "grid"  # of the cross-validated section figures
+
+    @property
+    def recipe(self) -> str:
+        return "detector"
+
+    def prepare(self, case: Case) -> tuple[Arrays, Facts]:
+        study, _ = load_study(case)
+        label, path = case.flag("label") or case.flag("finding_significant"), case.path("lesions")
+        if path is None and case.flag("label") is None:
+            raise InputError("it has no reference; fill in `lesions`, or give `label` 0 for a study without cancer")
+        zones = find_zones(
+            study, given_zones(study, case.path("zones"), case.path("gland")), lambda: bundled_model("anatomy")
+        )
+        prepared = prepare(study, zones)
+        lesions = read_lesions(path, zones.grid) if path else zones.with_array(np.zeros_like(zones.array))
+        arrays = {name: array for name in _PREPARED if (array := getattr(prepared, name)) is not None}
+        arrays |= {"grid": pack_grid(prepared.grid), "lesions": lesions.resample(prepared.grid).array}
+        positive = bool(arrays["lesions"][prepared.search].any())
+        if lesions.array.any() and not positive and prepared.grid.shape[0] > 1:
+            raise InputError("its lesions lie outside the gland; check that the mask belongs to these images")
+        facts = {
+            "stratum": f"{prepared.grid.shape[0] > 1} {positive}",
+            "positive": positive,
+            # Cancer without an outline would teach that its voxels are benign.
+            "outlined": positive or not label,
+            "channels": prepared.channels,
+        }
+        return arrays, facts
+
+    def problems(self, examples: Sequence[Example]) -> list[str]:
+        problems = [
+            f"case {example.case.name}: method {self.method} needs `{channel}`; add it or drop the case"
+            for example in examples
+            for channel in self.channels
+            if channel not in example.facts["channels"]
+        ]
+        with_cancer = len({example.case.patient for example in examples if example.facts["positive"]})
+        if with_cancer < 2:
+            problems.append(
+                f"{with_cancer} patient(s) have an outlined lesion, so there is one class only; at least 2 are needed"
+            )
+        if all(example.facts["positive"] or not example.facts["outlined"] for example in examples):
+            problems.append("every case has cancer, so there is one class only; add cases without")
+        return problems
+
+    def measure(self, model: Model, example: Example) -> CaseMeasures:
+        prepared, lesions = unpack(example)
+        findings = detect(prepared, prepared.volume(prepared.zones), model, "sextant")
+        grid = prepared.grid
+        prediction = Prediction.of(findings).resample(grid)
+        truth = Truth(Volume(lesions, grid), Volume(prepared.zones, grid), not example.facts["outlined"])
+        measures = measure_case(example.case, prediction, truth, self.scheme)
+        measures.overlaps = {name: value for name, value in measures.overlaps.items() if name == "lesion"}
+        return measures
+
+    def operating_point(self, held_out: Sequence[tuple[Example, Scorer]]) -> dict[str, Any]:
+        """Return the calibration, and the threshold that finds the wanted share of held-out lesions."""
+        rng = np.random.default_rng(0)
+        share = share_within(_MAX_CALIBRATION_VOXELS, [example for example, _ in held_out])
+        voxels, with_cancer = [], []
+        for example, scorer in held_out:
+            prepared, lesions = unpack(example)
+            scores = scorer(prepared)
+            chosen = prepared.search & (rng.random(scores.shape) < share)
+            voxels.append(np.stack([scores[chosen], lesions[chosen] > 0], axis=1))
+            if example.facts["positive"]:
+                with_cancer.append((example, scores.astype(np.float16)))
+        table = np.concatenate(voxels)
+        platt = LogisticRegression(C=100).fit(table[:, :1], table[:, 1])
+        calibration = [max(float(platt.coef_[0, 0]), 1e-3), float(platt.intercept_[0])]
+        peaks: list[float] = []
+        for example, scores in with_cancer:
+            prepared, lesions = unpack(example)
+            regions, count = ndimage.label(lesions, CONNECTIVITY_26)
+            peaks.extend(
+                ndimage.maximum(
+                    calibrated(scores.astype(np.float32), prepared, *calibration), regions, range(1, count + 1)
+                )
+            )
+        threshold = np.quantile(peaks, 1 - min(self.options["sensitivity"], 1), method="lower")
+        return {"calibration": calibration, "threshold": min(max(int(threshold * 1000) / 1000, 0.01), 0.9)}
+
+
+def unpack(example: Example) -> tuple[Prepared, Array]:
+    """Return an example as a method sees it, and its lesion labels."""
+    arrays = example.arrays()
+    return Prepared(
+        unpack_grid(arrays["grid"]), **{name: arrays[name] for name in _PREPARED if name in arrays}
+    ), arrays["lesions"]
+
+
+def inner_splits(examples: Sequence[Example], count: int, seed: int) -> Iterator[tuple[list[Example], list[Example]]]:
+    """Yield (fitted, held out) among the outlined examples, each fitted part with some cancer in it."""
+    usable = [example for example in examples if example.facts["outlined"]]
+    balanced = [Example(e.case, e.path, e.digest, {"stratum": e.facts["positive"]}) for e in usable]
+    folds = split_by_patient(balanced, count, seed + 1)
+    for k in sorted(set(folds)):
+        yield (
+            [e for e, f in zip(usable, folds, strict=True) if f != k],
+            [e for e, f in zip(usable, folds, strict=True) if f == k],
+        )
+
+
+def sample_voxels(
+    cases: Iterable[tuple[Prepared, Array]],
+    describe: Callable[[Prepared], Array],
+    rng: np.random.Generator,
+    *,
+    benign_share: float,
+    per_case: int,
+) -> tuple[Array, Array]:
+    """Return feature rows and labels. `describe` gives a row per searched voxel.
+
+    Each case gives up to `per_case` cancer voxels, so that a few large tumours do not decide everything.
+    """
+    rows, labels = [], []
+    for prepared, lesions in cases:
+        cancer = lesions[prepared.search] > 0
+        chosen = rng.random(len(cancer)) < np.where(cancer, per_case / max(cancer.sum(), 1), benign_share)
+        rows.append(describe(prepared)[chosen])
+        labels.append(cancer[chosen])
+    return np.concatenate(rows), np.concatenate(labels)
+
+
+def share_within(budget: int, examples: Sequence[Example]) -> float:
+    """Return the share of the searched voxels that makes `budget` of them, so memory stays flat."""
+    return budget / sum(int(example.arrays()["search"].sum()) for example in examples)

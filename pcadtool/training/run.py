@@ -1,0 +1,153 @@
+"""The one path from cohorts to a model, for every method."""
+
+from __future__ import annotations
+
+import importlib
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pcadtool import __version__
+from pcadtool.errors import InputError, PcadError, UsageError
+from pcadtool.evaluation.measure import CaseMeasures
+from pcadtool.inputs.cases import Case, read_cohort
+from pcadtool.methods import METHODS
+from pcadtool.models.loader import CARD, Model, bundled_model, load_model, write_card
+from pcadtool.training.examples import Example, cached_example, short_hash, split_by_patient
+from pcadtool.training.trainer import Fit, Trainer
+
+Progress = Callable[[str, float], None]  # a stage's name, and the share of it that is done
+
+
+class CohortError(InputError):
+    """Everything that is wrong with the cohorts, a line each."""
+
+    def __init__(self, problems: Sequence[str]) -> None:
+        super().__init__(f"{len(problems)} problem(s) in the cohort, so nothing was trained")
+        self.problems = problems
+
+
+def make_trainer(method: str, options: Mapping[str, str]) -> Trainer:
+    module, _, name = METHODS[method].trainer.rpartition(".")
+    trainer: Trainer = getattr(importlib.import_module(f"pcadtool.training.{module}"), name)(options)
+    return trainer
+
+
+def starting_model(trainer: Trainer, name: str | None) -> Model | None:
+    if name is None:
+        return None
+    if not trainer.starts_from:
+        raise UsageError(f"method {trainer.method} has no weights to continue from; leave out --start-from")
+    model = bundled_model(trainer.starts_from[0]) if name == "bundled" else load_model(Path(name))
+    if model.method not in trainer.starts_from:
+        raise UsageError(
+            f"--start-from: {model.name} is of method {model.method}; name one of {' or '.join(trainer.starts_from)}"
+        )
+    return model
+
+
+@dataclass
+class Training:
+    """Finished preparations and fits stay in `cache`, so a second run continues the first."""
+
+    trainer: Trainer
+    cache: Path
+    seed: int = 0
+    start: Model | None = None
+    progress: Progress = field(default=lambda _stage, _done: None)
+
+    def prepare(self, cohorts: Sequence[Path], keep: Callable[[Case], bool] = lambda _: True) -> list[Example]:
+        """Read every case, and report all that is wrong at once."""
+        problems: list[str] = []
+        cases: list[Case] = []
+        for cohort in cohorts:
+            try:
+                cases += filter(keep, read_cohort(cohort))
+            except InputError as error:
+                problems.append(str(error))
+        self.cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+        examples = []
+        for done, case in enumerate(cases, 1):
+            missing = case.missing_files()
+            problems += [f"case {case.name}: {problem}" for problem in missing]
+            try:
+                if not missing:
+                    examples.append(cached_example(case, self.trainer.prepare, self.trainer.recipe, self.cache))
+            except PcadError as error:
+                problems.append(f"case {case.name}: {error}")
+            self.progress("preparing", done / len(cases))
+        twins: dict[str, Example] = {}
+        for example in examples:
+            twin = twins.setdefault(example.digest, example)
+            if twin.case.patient.casefold() != example.case.patient.casefold():
+                problems.append(f"case {example.case.name} has the images of {twin.case.name}; give both one `patient`")
+        if examples or not problems:
+            problems += self.trainer.problems(examples)
+        if problems:
+            raise CohortError(problems)
+        return sorted(examples, key=lambda example: (example.case.name, example.digest))
+
+    def fit(self, examples: Sequence[Example], stage: str = "fitting") -> Model:
+        trainer, start = self.trainer, self.start and self.start.digest
+        content = [(example.case.patient, example.digest) for example in examples]
+        folder = self.cache / short_hash([__version__, trainer.method, trainer.options, self.seed, start, content])
+        if not (folder / CARD).exists():
+            folder.mkdir(exist_ok=True)
+            fitted = trainer.fit(examples, Fit(folder, self.seed, lambda done: self.progress(stage, done), self.start))
+            write_card(folder, {"method": trainer.method, "summary": trainer.summary} | fitted)
+        self.progress(stage, 1.0)
+        return load_model(folder)
+
+    def fold_models(self, examples: Sequence[Example], folds: int) -> Iterator[tuple[Model, list[Example]]]:
+        """Yield each fold's model with the examples that it has not seen."""
+        assigned = split_by_patient(examples, folds, self.seed)
+        if len(set(assigned)) < folds:
+            raise UsageError(f"--folds {folds} needs as many patients, and there are {len(set(assigned))}; use fewer")
+        seen = [[e for e, fold in zip(examples, assigned, strict=True) if fold != k] for k in range(folds)]
+        if problems := [f"without fold {k + 1}, {p}" for k in range(folds) for p in self.trainer.problems(seen[k])]:
+            raise CohortError(problems)
+        for k in range(folds):
+            held_out = [e for e, fold in zip(examples, assigned, strict=True) if fold == k]
+            yield self.fit(seen[k], f"fold {k + 1} of {folds}"), held_out
+
+    def cross_validate(self, examples: Sequence[Example], folds: int) -> list[CaseMeasures]:
+        return [
+            self.trainer.measure(model, e) for model, held_out in self.fold_models(examples, folds) for e in held_out
+        ]
+
+    def describe(self, examples: Sequence[Example], cohorts: Sequence[Path]) -> dict[str, Any]:
+        """Return the card's account of the fit. It names no patient and no folder."""
+        return {
+            "cohorts": [cohort.name for cohort in cohorts],
+            "cases": len(examples),
+            "patients": len({example.case.patient.casefold() for example in examples}),
+            "seed": self.seed,
+            "options": self.trainer.options,
+            "started_from": self.start and self.start.name,
+        }
+
+
+def check_destination(folder: Path) -> None:
+    """Allow a new folder, an empty one, or a model; anything else is not ours to replace."""
+    if folder.exists() and (not folder.is_dir() or (any(folder.iterdir()) and not (folder / CARD).exists())):
+        raise UsageError(f"{folder} exists and is not a model; choose another folder with -o")
+    if (folder / CARD).exists() and {p.name for p in folder.iterdir()} - {CARD, *load_model(folder).card["files"]}:
+        raise UsageError(f"{folder} holds files besides its model; move them, or choose another folder with -o")
+
+
+def publish(model: Model, details: dict[str, Any], folder: Path) -> None:
+    """Copy a fitted model out of the cache, whole or not at all."""
+    check_destination(folder)
+    folder.absolute().parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.absolute().parent, prefix=".pcadtool-") as scratch:
+        new = Path(scratch, "new")
+        new.mkdir()
+        for name in model.card["files"]:
+            shutil.copyfile(model.folder / name, new / name)
+        write_card(new, model.card | details)
+        if folder.exists():
+            folder.rename(Path(scratch, "old"))
+        new.rename(folder)
