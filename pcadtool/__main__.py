@@ -1,0 +1,3 @@
+from pcadtool.cli import run
+
+run()

@@ -1,0 +1,29 @@
+"""Write a synthetic study to OUT/input/ and run `detect` on it. The phantom shows what the results look like;
+it says nothing about accuracy."""
+
+import argparse
+
+from pcadtool.cli import options
+from pcadtool.errors import UsageError
+
+SUMMARY = "make a synthetic study and detect on it"
+EXAMPLES = "pcadtool demo -o demo/"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_output(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from pcadtool.cli import main
+    from pcadtool.demo.study import Phantom, study_files
+    from pcadtool.errors import OutputError
+    from pcadtool.outputs.folder import publish
+
+    options.check_output(arguments.out)
+    folder = arguments.out.absolute() / "input"
+    try:
+        publish(folder, study_files(Phantom()), {"command": "demo"})
+    except OutputError as error:
+        raise UsageError(str(error)) from error
+    return main(["detect", str(folder), "-o", str(arguments.out.absolute())])

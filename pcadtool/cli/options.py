@@ -1,0 +1,104 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pcadtool.errors import UsageError
+from pcadtool.methods import METHODS
+
+SCHEMES = ("pirads", "sextant", "12-core", "grid")
+SERIES_ROLES = {"t2w": "axial T2w", "adc": "ADC map", "hbv": "high-b image"}
+
+
+def number(kind: type[int] | type[float], low: float, high: float = math.inf) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        try:
+            if low <= (value := kind(text)) <= high and math.isfinite(value):
+                return value
+        except ValueError:
+            pass
+        limits = f"from {low:g} to {high:g}" if high < math.inf else f"of at least {low:g}"
+        raise argparse.ArgumentTypeError(f"{text!r} is not a {'whole ' * (kind is int)}number {limits}")
+
+    return parse
+
+
+def add_inputs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs", nargs="+", type=Path, metavar="INPUT", help="a folder in any layout, a zip, or a cohort CSV"
+    )
+
+
+def add_output(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
+    parser.add_argument("-o", "--out", type=Path, required=required, help="the folder that gets a subfolder per case")
+
+
+def add_series(parser: argparse.ArgumentParser, *roles: str) -> None:
+    for role in roles or SERIES_ROLES:
+        parser.add_argument(f"--{role}", type=int, metavar="N", help=f"use series number N as the {SERIES_ROLES[role]}")
+
+
+def series_overrides(arguments: argparse.Namespace) -> dict[str, int]:
+    return {role: value for role in SERIES_ROLES if (value := getattr(arguments, role, None)) is not None}
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--model",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="a model from `pcadtool train`, in place of the bundled one of its kind; may be repeated",
+    )
+
+
+def add_sections(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--sections", choices=SCHEMES, default="pirads", help="the biopsy scheme (default: pirads)")
+
+
+def add_execution(parser: argparse.ArgumentParser) -> None:
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--jobs", type=number(int, 1, 1024), metavar="N", help="cases at a time (default: one per core)")
+    where.add_argument("--scheduler", metavar="ADDRESS", help="run on a Dask cluster that shares the folders")
+    parser.add_argument(
+        "--timeout",
+        type=number(float, 0.1, 1e6),
+        metavar="SECONDS",
+        help="give up on a case after this long (default in a batch: 1800)",
+    )
+
+
+def add_detection(parser: argparse.ArgumentParser) -> None:
+    methods = [name for name, method in METHODS.items() if method.bundled and method.detector]
+    parser.add_argument("--method", choices=methods, help="a bundled method (default: default)")
+    add_model(parser)
+    add_sections(parser)
+    add_series(parser)
+    add_execution(parser)
+    parser.add_argument(
+        "--secondary-capture", action="store_true", help="also write the key images and the diagram as DICOM pictures"
+    )
+    parser.add_argument(
+        "--send", metavar="TARGET", help="store results in an archive: dicom[s]://AET@HOST:PORT, or a DICOMweb URL"
+    )
+
+
+def check_output(out: Path) -> None:
+    blocker = next(path for path in (out.absolute(), *out.absolute().parents) if path.exists())
+    if not blocker.is_dir():
+        raise UsageError(f"{blocker} is a file; give -o a folder")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{path} is not readable TOML ({error}); correct it") from error

@@ -1,0 +1,108 @@
+"""Fit a model on cohorts. A cohort is a UTF-8 CSV with a row per case: `case`, `patient`, then `study` (a DICOM
+folder or zip) or the volumes `t2w`, `adc` and `hbv`, and the masks `lesions` and `zones` or `gland`.
+`label` 0 marks a case without cancer that has no mask. Paths are relative to the file.
+
+All cases are checked first. Run an interrupted command again and it continues from its cache."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from pcadtool.cli import options
+from pcadtool.cli.terminal import progress, report, report_error
+from pcadtool.errors import PcadError, UsageError
+from pcadtool.methods import METHODS
+
+SUMMARY = "fit a model on your own cohort"
+EXAMPLES = """\
+pcadtool train cohort.csv -o our-model/ --folds 5
+pcadtool train cohort.csv --method anatomy --start-from bundled -o our-anatomy/
+pcadtool train picai.csv --method unet --set steps=50000 -o picai-model/"""
+_ABOUT = ("name", "data", "credit", "terms", "limits")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("cohorts", nargs="+", type=Path, metavar="COHORT", help="a cohort CSV")
+    methods = "; ".join(f"{name}: {method.summary}" for name, method in METHODS.items())
+    parser.add_argument("--method", choices=METHODS, default="default", metavar="NAME", help=methods)
+    parser.add_argument("-o", "--out", type=Path, required=True, metavar="MODEL", help="the model folder to write")
+    parser.add_argument(
+        "--folds", type=options.number(int, 2), metavar="K", help="cross-validate by patient, for the model's card"
+    )
+    parser.add_argument(
+        "--group-by", metavar="COLUMN", help="also give the cross-validated figures per value of a column"
+    )
+    parser.add_argument(
+        "--seed", type=options.number(int, 0, 1e6), default=0, help="for the folds and the fit (default: 0)"
+    )
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="change one of the method's options; may be repeated",
+    )
+    parser.add_argument(
+        "--require",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="use only the rows in which this column is filled in",
+    )
+    parser.add_argument(
+        "--start-from", metavar="MODEL", help="continue from a model's weights, or from the `bundled` ones"
+    )
+    parser.add_argument("--about", type=Path, metavar="TOML", help=f"text for the card: {', '.join(_ABOUT)}")
+    parser.add_argument(
+        "--cache", type=Path, metavar="DIR", help="for prepared images and checkpoints (default: MODEL.cache)"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from pcadtool.cli.eval import print_metrics
+    from pcadtool.evaluation.metrics import defined_only, summarise, summarise_groups
+    from pcadtool.training import run as training
+
+    out = arguments.out.absolute()
+    if missing := [path for path in arguments.cohorts if not path.is_file()]:
+        raise UsageError(f"{missing[0]} is not a file; name a cohort CSV")
+    training.check_destination(out)
+    details = {"name": out.name} | _about(arguments.about)
+    try:
+        trainer = training.make_trainer(arguments.method, dict(text.partition("=")[::2] for text in arguments.set))
+    except ImportError as error:
+        raise PcadError(f"training needs {error.name}; install pcadtool with the extra `train`") from error
+    start = training.starting_model(trainer, arguments.start_from)
+    cache = arguments.cache or out.with_name(f"{out.name}.cache")
+    try:
+        with progress() as advance:
+            plan = training.Training(trainer, cache, arguments.seed, start, advance)
+            examples = plan.prepare(arguments.cohorts, lambda case: set(arguments.require) <= case.columns.keys())
+            measures = plan.cross_validate(examples, arguments.folds) if arguments.folds else []
+            model = plan.fit(examples)
+    except training.CohortError as error:
+        for problem in error.problems:
+            report_error(problem)
+        raise
+    details |= {"training": plan.describe(examples, arguments.cohorts), "validation": None}
+    if measures:
+        summary = summarise(measures)
+        details["validation"] = {"method": f"{arguments.folds}-fold cross-validation by patient"} | defined_only(
+            summary
+        )
+        if start:
+            details["validation"]["caution"] = "optimistic for any patient that the starting model was fitted on"
+        if arguments.group_by:
+            groups = summarise_groups(measures, arguments.group_by.lower())
+            details["validation"]["groups"] = {name: defined_only(group) for name, group in groups.items()}
+        print_metrics(summary, hide_undefined=True)
+    training.publish(model, details, out)
+    report(f"{arguments.out}: fitted on {len(examples)} cases; {cache} holds their images and can be deleted")
+    return 0
+
+
+def _about(path: Path | None) -> dict[str, Any]:
+    about = options.read_toml(path) if path else {}
+    if unknown := [key for key, value in about.items() if key not in _ABOUT or not isinstance(value, str)]:
+        raise UsageError(f"{path}: `{unknown[0]}` is not one of the texts {', '.join(_ABOUT)}; correct it")
+    return {key: " ".join(text.split()) for key, text in about.items()}

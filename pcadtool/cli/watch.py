@@ -1,0 +1,152 @@
+"""Run `detect` on whatever arrives in INBOX, which is never changed. A study is taken once its files have been
+still for the settle time. One that lacks a series or slice waits, and is reported when the wait is over. Each
+result or failure is printed once; with nothing to do, nothing is printed. Runs may overlap or be killed."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import signal
+import threading
+from pathlib import Path
+
+from pcadtool.cli import options
+from pcadtool.cli.terminal import print_table, report, report_error
+from pcadtool.errors import PcadError, UsageError
+
+SUMMARY = "detect on whatever arrives in a folder"
+EXAMPLES = """\
+pcadtool watch inbox/ -o out/ --once
+pcadtool watch inbox/ -o out/ --settle 120 --send https://pacs.example.org/dicom-web
+pcadtool watch --config watch.toml --status --json"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    seconds = options.number(float, 0)
+    parser.add_argument("inbox", nargs="?", type=Path, metavar="INBOX", help="the folder that studies arrive in")
+    options.add_output(parser, required=False)
+    parser.add_argument("--once", action="store_true", help="look once and exit, for cron; else poll until SIGTERM")
+    parser.add_argument(
+        "--settle",
+        type=seconds,
+        default=60.0,
+        metavar="SECONDS",
+        help="how long a study must be unchanged (default: 60)",
+    )
+    parser.add_argument(
+        "--wait",
+        type=seconds,
+        default=3600.0,
+        metavar="SECONDS",
+        help="how long an incomplete study waits unreported (default: 3600)",
+    )
+    parser.add_argument(
+        "--poll",
+        type=options.number(float, 0.1, 86400),
+        default=10.0,
+        metavar="SECONDS",
+        help="the time between looks (default: 10)",
+    )
+    parser.add_argument(
+        "--retry", nargs="*", metavar="CASE", help="run these cases again, or all failed ones if none is named"
+    )
+    parser.add_argument("--status", action="store_true", help="list waiting, done, failed and unsent cases, and exit")
+    parser.add_argument("--json", action="store_true", help="print the status as JSON")
+    parser.add_argument("--config", type=Path, metavar="TOML", help="read options from a file; the command line wins")
+    options.add_detection(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from pcadtool.batch.watcher import Watcher
+    from pcadtool.cli.cases import announce, executor_of, job_of
+
+    arguments = _with_config(arguments)
+    if arguments.out is None or (arguments.inbox is None and not arguments.status):
+        raise UsageError("give INBOX and -o OUT, on the command line or in --config")
+    if arguments.status:
+        return _status(arguments.out, arguments.json)
+    if arguments.json:
+        raise UsageError("--json goes with --status")
+    if not arguments.inbox.is_dir():
+        raise UsageError(f"{arguments.inbox} is not a folder; check the path")
+    if arguments.out.resolve().is_relative_to(arguments.inbox.resolve()):
+        raise UsageError("OUT lies inside INBOX, which must not be changed; choose a folder beside it")
+    stopping = threading.Event()
+    watcher = Watcher(
+        arguments.inbox.absolute(),
+        job_of("detect", arguments),
+        executor_of(arguments),
+        arguments.settle,
+        arguments.wait,
+        arguments.send,
+    )
+    previous = signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+    try:
+        retry, last_error = arguments.retry, ""
+        while True:
+            failed = False
+            try:
+                for event in watcher.look(retry, stopping.is_set):
+                    if isinstance(event, str):
+                        report(event)
+                    else:
+                        announce(event)
+                        failed |= event.status == "failed"
+                last_error = ""
+            except PcadError as error:
+                if arguments.once or isinstance(error, UsageError):
+                    raise
+                if str(error) != last_error:  # a service outlives a full disk or an absent share
+                    report_error(last_error := str(error))
+            retry = None
+            if arguments.once or stopping.wait(arguments.poll):
+                return int(failed and arguments.once)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _status(out: Path, as_json: bool) -> int:
+    from pcadtool.batch.state import read_status
+
+    cases = read_status(out)
+    if as_json:
+        print(json.dumps({"cases": cases}, indent=1))
+    else:
+        columns = ("case", "status", "since", "message")
+        print_table(columns, [[case[column] for column in columns] for case in cases])
+    return 0
+
+
+def _with_config(arguments: argparse.Namespace) -> argparse.Namespace:
+    """Parse the file's options like the command line's, so that both are checked alike."""
+    if not arguments.config:
+        return arguments
+    parser: argparse.ArgumentParser = arguments.parser
+    actions = {
+        action.dest: action
+        for action in parser._actions
+        if action.dest not in ("help", "config", "retry", "status", "json")
+    }
+    words = []
+    for key, value in options.read_toml(arguments.config).items():
+        action = actions.get(key.replace("-", "_"))
+        if action is None:
+            raise UsageError(f"{arguments.config}: there is no option `{key}`; use one of {', '.join(actions)}")
+        if isinstance(value, bool) != (action.nargs == 0):
+            raise UsageError(
+                f"{arguments.config}: `{key}` takes {'true or false' if action.nargs == 0 else 'a value'}; correct it"
+            )
+        for item in value if isinstance(value, list) else [value]:
+            text = arguments.config.absolute().parent / str(item) if action.type is Path else item
+            if not action.option_strings:
+                words.append(str(text))
+            elif item is not False:
+                words.append(action.option_strings[-1] + ("" if item is True else f"={text}"))
+    try:
+        from_file = parser.parse_args(words)
+    except UsageError as error:
+        raise UsageError(f"{arguments.config}: {error}") from error
+    from_file.model = [] if arguments.model else from_file.model
+    merged = parser.parse_args(arguments.words, from_file)
+    merged.inbox = arguments.inbox or next((Path(word) for word in words if not word.startswith("--")), None)
+    return merged

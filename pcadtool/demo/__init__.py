@@ -1,0 +1,1 @@
+"""Synthetic input for `pcadtool demo` and for the tests."""

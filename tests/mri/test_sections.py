@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from pcadtool.cli.options import SCHEMES as OFFERED
+from pcadtool.demo.pelvis import pelvis
+from pcadtool.geometry import AXIAL_AXES, Grid, Volume
+from pcadtool.mri.sections import SCHEMES, divide
+
+CENTRE_MM = np.array([40.0, -25.0, 10.0])  # the whole gland lies left of the scanner's middle
+
+
+def gland(turn_deg=0):
+    axes = AXIAL_AXES @ Rotation.from_euler("z", turn_deg, degrees=True).as_matrix()
+    grid = Grid.around(CENTRE_MM + np.array([5, 3, 0]), (17, 80, 80), axes, [3, 1, 1])
+    return Volume(pelvis(grid.to_patient(np.moveaxis(np.indices(grid.shape), 0, -1)) - CENTRE_MM, []).zones, grid)
+
+
+def name_at(sections, offset_mm):
+    index = tuple(np.rint(sections.labels.grid.to_index(CENTRE_MM + offset_mm)).astype(int))
+    return str(sections.names[sections.labels.array[index] - 1])
+
+
+@pytest.mark.parametrize(
+    ("scheme", "names", "in_gland"), [("pirads", 41, 38), ("sextant", 6, 6), ("12-core", 12, 12), ("grid", 22, 22)]
+)
+def test_every_section_exists(scheme, names, in_gland):
+    zones = gland()
+    sections = divide(zones, scheme)
+    assert len(set(map(str, sections.names))) == names
+    assert len(np.unique(sections.labels.array[zones.array > 0])) == in_gland
+    assert sections.labels.array.min() > 0
+    assert set(OFFERED) == set(SCHEMES)
+
+
+@pytest.mark.parametrize("turn_deg", [0, 30, -40])
+def test_sides_are_the_patients_however_the_grid_is_turned(turn_deg):
+    sections = divide(gland(turn_deg), "pirads")
+    expected = {
+        (-4, 16, 0): "Mid R PZpm",
+        (4, 16, 0): "Mid L PZpm",
+        (19, 7, 0): "Mid L PZpl",
+        (-4, -17, 0): "Mid R AS",
+        (6, -8, -12): "Apex L TZa",
+        (-5, 7, 12): "Base R CZ",
+        (-27, 8, 0): "Mid R PZpl",  # outside the gland
+    }
+    assert {offset: name_at(sections, offset) for offset in expected} == expected
+
+
+def test_other_schemes_name_the_same_place():
+    names = {scheme: name_at(divide(gland(), scheme), (-17, 9, 9)) for scheme in ("sextant", "12-core", "grid")}
+    assert names == {"sextant": "Base R", "12-core": "Base R lateral", "grid": "Base R posterior"}

@@ -1,0 +1,77 @@
+import errno
+import itertools
+import os
+import subprocess
+import sys
+
+import pytest
+
+from pcadtool.errors import OutputError
+from pcadtool.outputs import folder
+from pcadtool.outputs.tables import write_csv
+
+RECORD = {"command": "detect"}
+KILLED_AT = """
+import os, sys
+from pathlib import Path
+from pcadtool.outputs.folder import publish
+steps = iter(range(int(sys.argv[2]), -1, -1))
+sys.addaudithook(lambda event, _: event.startswith(("open", "os.", "shutil.")) and not next(steps) and os._exit(9))
+publish(Path(sys.argv[1]), {"a": b"new", "b": b"new"}, {"command": "detect"})
+"""
+
+
+def contents(path):
+    return {file.name: file.read_bytes() for file in path.iterdir() if not file.name.startswith(".")}
+
+
+def test_a_kill_at_every_file_operation_leaves_one_whole_result(tmp_path):
+    for step in itertools.count():
+        case = tmp_path / str(step) / "case"
+        folder.publish(case, {"a": b"old", "b": b"old"}, RECORD)
+        (case / "notes").write_bytes(b"mine")
+        killed = subprocess.run([sys.executable, "-c", KILLED_AT, case, str(step)]).returncode
+        folder.recover(case)
+        assert contents(case) in [{"a": age, "b": age, "notes": b"mine"} for age in (b"old", b"new")]
+        assert os.listdir(case.parent) == ["case"]
+        if not killed:
+            break
+    assert step > 15
+    assert contents(case)["a"] == b"new"
+
+
+def test_a_full_disk_keeps_the_old_result(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    folder.publish(tmp_path / "case", {"a": b"old"}, RECORD)
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OutputError, match="No space left"):
+        folder.publish(tmp_path / "case", {"a": b"new"}, RECORD)
+    assert contents(tmp_path / "case") == {"a": b"old"}
+    assert os.listdir(tmp_path) == ["case"]
+
+
+def test_other_peoples_work_is_never_replaced(tmp_path):
+    (tmp_path / "theirs").mkdir()
+    (tmp_path / "theirs/a").write_bytes(b"theirs")
+    folder.publish(tmp_path / "edited", {"a": b"ours"}, RECORD)
+    (tmp_path / "edited/a").write_bytes(b"theirs")
+    for name in ("theirs", "edited"):
+        with pytest.raises(OutputError, match="move it"):
+            folder.publish(tmp_path / name, {"a": b"new"}, RECORD)
+        assert contents(tmp_path / name) == {"a": b"theirs"}
+
+
+def test_segment_does_not_replace_a_detection(tmp_path):
+    folder.publish(tmp_path / "case", {"a": b""}, RECORD)
+    with pytest.raises(OutputError, match="holds a result of `detect`"):
+        folder.publish(tmp_path / "case", {"b": b""}, {"command": "segment"})
+
+
+def test_csv_is_inert_and_steps_aside(tmp_path):
+    (tmp_path / "summary.csv").write_text("theirs")
+    for _ in range(2):
+        path = write_csv(tmp_path / "summary.csv", ["case", "score"], [{"case": "=1+1", "score": -1.5}])
+    assert (path.name, path.read_text()) == ("summary-2.csv", "case,score\n'=1+1,-1.5\n")
+    assert (tmp_path / "summary.csv").read_text() == "theirs"
