@@ -13,5 +13,10 @@ class Method(NamedTuple):
 METHODS = {
     "default": Method("gland-relative ADC and high b, slice by slice", "default.DefaultTrainer", "default"),
     "unet": Method("a 3D network on T2w, ADC and high b, for large cohorts", "unet.UNetTrainer", "unet", bundled=False),
+    "autocontext": Method(
+        "Zhu's auto-encoders and cascade of forests", "autocontext.AutocontextTrainer", "autocontext"
+    ),
+    "blob": Method("Vos's blob candidates and discriminants", "blob.BlobTrainer", "blob"),
+    "pca-vip": Method("Ginsburg's ranked texture features", "pca_vip.PcaVipTrainer", "pca_vip"),
     "anatomy": Method("the gland and its zones, from T2w", "anatomy.AnatomyTrainer"),
 }

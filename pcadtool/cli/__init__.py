@@ -18,7 +18,7 @@ from pcadtool import __version__
 from pcadtool.cli.terminal import report_error
 from pcadtool.errors import PcadError, UsageError
 
-COMMANDS = ("detect", "watch", "eval", "train", "inspect", "segment", "demo")
+COMMANDS = ("detect", "watch", "eval", "train", "inspect", "segment", "maps", "demo")
 DESCRIPTION = """\
 Find clinically significant prostate cancer in multiparametric MRI, and write DICOM that viewers import.
 For research only: this is not a medical device."""

@@ -81,6 +81,7 @@ def add_detection(parser: argparse.ArgumentParser) -> None:
     add_sections(parser)
     add_series(parser)
     add_execution(parser)
+    parser.add_argument("--kinetics", action="store_true", help="also read the DCE, and report each lesion's perfusion")
     parser.add_argument(
         "--secondary-capture", action="store_true", help="also write the key images and the diagram as DICOM pictures"
     )

@@ -46,8 +46,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--require",
         action="append",
         default=[],
-        metavar="COLUMN",
-        help="use only the rows in which this column is filled in",
+        choices=("t2w", "dce", "t1", "t2"),
+        help="use only the cases that have this image; may be repeated",
     )
     parser.add_argument(
         "--start-from", metavar="MODEL", help="continue from a model's weights, or from the `bundled` ones"
@@ -77,14 +77,17 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         with progress() as advance:
             plan = training.Training(trainer, cache, arguments.seed, start, advance)
-            examples = plan.prepare(arguments.cohorts, lambda case: set(arguments.require) <= case.columns.keys())
+            examples = plan.prepare(arguments.cohorts, arguments.require)
             measures = plan.cross_validate(examples, arguments.folds) if arguments.folds else []
             model = plan.fit(examples)
     except training.CohortError as error:
         for problem in error.problems:
             report_error(problem)
         raise
-    details |= {"training": plan.describe(examples, arguments.cohorts), "validation": None}
+    details |= {
+        "training": plan.describe(examples, arguments.cohorts) | {"required": arguments.require},
+        "validation": None,
+    }
     if measures:
         summary = summarise(measures)
         details["validation"] = {"method": f"{arguments.folds}-fold cross-validation by patient"} | defined_only(

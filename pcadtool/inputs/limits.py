@@ -7,3 +7,6 @@ MAX_FILES = 1_000_000  # in one input
 MAX_ZIP_BYTES = 64 * 2**30  # unpacked
 MAX_ZIP_MEMBER_BYTES = 2 * 2**30
 SPACING_RANGE_MM = (0.05, 20.0)
+MAX_SLIDE_MM2 = 12_000
+MAX_PICTURE_PIXELS = 80_000_000  # of an untiled picture, which is read whole
+SLIDE_PIXEL_RANGE_UM = (0.05, 2.5)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -137,7 +138,7 @@ def _choose_diffusion(axial: Sequence[Series], choice: Choice) -> None:
     if sets:
         preferences = [
             ("belongs to the ADC map's scan", lambda s: adc is None or _same_scan(adc, s)),
-            ("has trace images", lambda s: len(s.frames) <= 2 * len(s.b_values) * _depth(s)),
+            ("has trace images", lambda s: len(s.frames) <= 2 * len(s.b_values) * s.depth),
             ("is complete", _is_complete),
             ("is later", _later([members[0] for members in sets])),
         ]
@@ -152,6 +153,16 @@ def _choose_diffusion(axial: Sequence[Series], choice: Choice) -> None:
             f"there is no {' or '.join(lacking)}, and no axial DWI with two b-values to compute from; "
             "add the diffusion series to the export, or name them with --adc and --hbv"
         )
+
+
+def choose_dwi(series: Sequence[Series], overrides: Mapping[str, int]) -> list[Series]:
+    """Return the scan that ADC would be computed from, or nothing if the study has none."""
+    choice = Choice()
+    if "adc" in overrides:
+        series = [_numbered(series, "adc", overrides["adc"])]
+    with contextlib.suppress(IncompleteStudyError):
+        _choose_diffusion([s for s in series if s.kind is Kind.DWI and s.orientation == "axial"], choice)
+    return choice.dwi
 
 
 def high_b_frames(series: Series) -> Series:
@@ -197,10 +208,6 @@ def _is_complete(series: Series) -> bool:
     except InputError:
         return False
     return True
-
-
-def _depth(series: Series) -> int:
-    return len({frame.plane.position_mm for frame in series.frames})
 
 
 def _depth_mm(series: Series) -> float:

@@ -113,6 +113,10 @@ class Series:
         return ("sagittal", "coronal", "axial")[int(np.abs(self.plane.axes[0]).argmax())]
 
     @property
+    def depth(self) -> int:
+        return len({frame.plane.position_mm for frame in self.frames})
+
+    @property
     def field_mm(self) -> float:
         return float(np.multiply(self.plane.shape, self.plane.pixel_mm).max())
 

@@ -79,3 +79,11 @@ def is_directional(frame: Attributes) -> bool:
     if "philips" in frame.text("Manufacturer").lower() and (letter := frame.text(0x2001_1004)):
         return letter != "I"
     return any(frame.numbers("DiffusionGradientOrientation")) or "#" in frame.text("SequenceName")
+
+
+def spoiled_settings(frame: Attributes) -> tuple[float, float] | None:
+    """Return the time between excitations in ms and the flip angle, if the header has both."""
+    repetition_ms, flip_deg = frame.number("RepetitionTime"), frame.number("FlipAngle")
+    # Siemens TurboFLASH states the time of a whole shot, whose lines its name counts: tfl3d1_16.
+    shot = re.search(r"tfl\dd\d_([1-9]\d*)", frame.text("SequenceName"))
+    return (repetition_ms / (int(shot[1]) if shot else 1), flip_deg) if repetition_ms and flip_deg else None

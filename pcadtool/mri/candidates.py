@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
-from pcadtool.geometry import Array, Volume
+from pcadtool.geometry import Array, Volume, bounding_box
 from pcadtool.mri.filters import CONNECTIVITY_26
 
 _OUTLINE_SHARE = 0.4  # of the peak, as in PI-CAI
@@ -58,12 +59,13 @@ def find_candidates(probability: Volume, threshold: float) -> list[Candidate]:
 
 def target_of(probability: Volume, mask: Array) -> Array:
     """Return the patient coordinates of the voxel in the middle of the mask's most suspicious part."""
-    index = np.argwhere(mask)
-    values = probability.array[tuple(index.T)]
-    points_mm = probability.grid.to_patient(index[values >= 0.9 * values.max()])
+    box = bounding_box(mask)
+    values = np.where(mask[box], probability.array[box], -1)
+    summit = _region(values, np.unravel_index(values.argmax(), values.shape), 0.9 * values.max())
+    points_mm = probability.grid.crop(box).to_patient(np.argwhere(summit))
     return np.asarray(points_mm[np.linalg.norm(points_mm - points_mm.mean(axis=0), axis=1).round(4).argmin()])
 
 
-def _region(values: Array, seed: tuple[int, ...], level: float) -> Array:
+def _region(values: Array, seed: tuple[Any, ...], level: float) -> Array:
     regions = ndimage.label(values >= level, CONNECTIVITY_26)[0]
     return np.asarray(regions == regions[seed])

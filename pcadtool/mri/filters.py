@@ -38,6 +38,13 @@ def downsample(volume: Volume, grid: Grid) -> Volume:
     return volume.with_array(ndimage.gaussian_filter(volume.array, sigma)).resample(grid, np.nan)
 
 
+def nearest_label(labels: Volume) -> Array:
+    """Give every unlabelled voxel the label that is nearest in millimetres."""
+    return np.asarray(
+        labels.array[tuple(ndimage.distance_transform_edt(labels.array == 0, labels.grid.spacing_mm, False, True))]
+    )
+
+
 def signed_distance_px(mask: Array) -> Array:
     """Return the in-plane distance to the mask's edge: positive inside, negative outside."""
     distance = np.empty(mask.shape, np.float32)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -15,6 +15,14 @@ from pcadtool.mri.sections import SectionMap, SectionName, divide
 
 POSITIVE, NEGATIVE, NOT_ASSESSED = "positive", "negative", "not assessed"
 MIN_ASSESSED_SHARE = 0.75
+KINETICS = {
+    "ktrans": "ktrans_per_min",
+    "ve": "ve",
+    "kep": "kep_per_min",
+    "washout": "washout_per_min",
+    "ttp": "time_to_peak_s",
+    "ser": "enhancement_ratio",
+}
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,7 @@ class Lesion:
     side: str
     sections: list[str]  # the most involved first
     target_lps_mm: Array
+    kinetics: dict[str, float] | None = None  # medians of the perfusion maps, when DCE was read
 
 
 @dataclass(frozen=True)
@@ -114,7 +123,12 @@ def describe(prepared: Prepared, probability: Array, zones: Volume, threshold: f
     lesions = []
     for number, candidate in enumerate((c for c in candidates if c.probability >= threshold), 1):
         labels[candidate.mask] = number
-        lesions.append(_lesion(number, candidate, zones, adc, section_map))
+        lesions.append(
+            replace(
+                _lesion(number, candidate, zones, adc, section_map),
+                kinetics=_kinetics(prepared, zones.with_array(candidate.mask)),
+            )
+        )
     return Findings(
         threshold=threshold,
         scheme=scheme,
@@ -159,6 +173,17 @@ def _lesion(number: int, candidate: Candidate, zones: Volume, adc: Array, sectio
         side="left" if left_share > 0.75 else "right" if left_share < 0.25 else "bilateral",
         sections=[str(section_map.names[i]) for i in np.argsort(-in_section, kind="stable") if in_section[i]],
         target_lps_mm=candidate.target_mm,
+    )
+
+
+def _kinetics(prepared: Prepared, mask: Volume) -> dict[str, float] | None:
+    if "dce" not in prepared.channels:
+        return None
+    inside = mask.resample(prepared.grid).array & (prepared.maps["signal_0s"] > 0)
+    return (
+        {key: round(float(np.median(prepared.maps[name][inside])), 3) for name, key in KINETICS.items()}
+        if inside.any()
+        else None
     )
 
 

@@ -11,6 +11,7 @@ from pcadtool.errors import IncompleteStudyError, InputError
 from pcadtool.geometry import Array, Grid, Volume, bounding_box
 from pcadtool.mri.diffusion import compute_high_b, fit_adc
 from pcadtool.mri.filters import downsample, local_mean, smooth_in_plane
+from pcadtool.mri.quantities import quantitative_maps
 from pcadtool.mri.registration import register
 from pcadtool.mri.study import Study
 
@@ -18,6 +19,7 @@ SEARCH_MARGIN_MM = 4.0
 MIN_COVERAGE = 0.6
 _FIELD_MARGIN_MM = 14.0
 _PLAUSIBLE_ADC = (600.0, 2600.0)  # the gland's median, µm²/s
+_MAP_OF = {"dce": "ktrans", "t1": "t1", "t2": "t2"}
 _MIN_DISTINCTNESS = 1.6
 _USABLE_ROUGHNESS = {"adc": (0.004, 0.22), "hbv": (0.004, 0.3)}
 
@@ -36,6 +38,8 @@ class Prepared:
         Where diffusion was measured and is usable.
     search
         Where cancer is sought: the gland and a margin, as far as it is known.
+    maps
+        Relaxation and perfusion maps by name, if their series were read.
     """
 
     grid: Grid
@@ -46,6 +50,7 @@ class Prepared:
     search: Array
     t2w: Array | None = None
     motion_mm: Array = field(default_factory=lambda: np.zeros(3))
+    maps: dict[str, Array] = field(default_factory=dict)
 
     @property
     def gland(self) -> Array:
@@ -53,7 +58,9 @@ class Prepared:
 
     @property
     def channels(self) -> list[str]:
-        return ["adc", "hbv"] + ["t2w"] * (self.t2w is not None)
+        return (
+            ["adc", "hbv"] + ["t2w"] * (self.t2w is not None) + [c for c, name in _MAP_OF.items() if name in self.maps]
+        )
 
     def volume(self, array: Array) -> Volume:
         return Volume(array, self.grid)
@@ -86,6 +93,7 @@ def prepare(study: Study, zones: Volume) -> Prepared:
     if study.t2w:
         t2w = np.nan_to_num(downsample(study.t2w, zones.grid).array)
         t2w /= np.median(t2w[gland & (t2w > 0)]) if (t2w[gland] > 0).any() else 1
+    maps = quantitative_maps(study, zones.with_array(gland))
     prepared = Prepared(
         grid=zones.grid,
         zones=zones.array,
@@ -95,6 +103,7 @@ def prepare(study: Study, zones: Volume) -> Prepared:
         search=within_mm(gland, zones.grid, SEARCH_MARGIN_MM) & known,
         t2w=t2w,
         motion_mm=motion_mm,
+        maps={name: values.resample(zones.grid).array for name, values in maps.items()},
     )
     _check_contrast(prepared, study)
     return prepared

@@ -11,10 +11,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from pcadtool.geometry import Array, Volume
 from pcadtool.mri.anatomy import PERIPHERAL
+from pcadtool.mri.filters import nearest_label
 
 LEVELS = ("base", "mid", "apex")
 SIDES = ("right", "left")
@@ -128,10 +128,10 @@ def divide(zones: Volume, scheme: str) -> SectionMap:
     usual = assign(Position(position.level, position.across, position.depth, rim))
     for _ in range(2):  # one sector's gain can empty another
         index = np.where(np.isin(usual, index), index, usual)
-    labels, left = np.zeros(gland.shape, np.uint8), np.zeros(gland.shape, bool)
-    labels[gland], left[gland] = index + 1, position.side
-    nearest = tuple(ndimage.distance_transform_edt(~gland, zones.grid.spacing_mm, False, True))
-    return SectionMap(names, zones.with_array(labels[nearest]), left[nearest])
+    coded = np.zeros(gland.shape, np.uint8)
+    coded[gland] = 2 * (index + 1) + position.side
+    labels, left = np.divmod(nearest_label(zones.with_array(coded)), 2)
+    return SectionMap(names, zones.with_array(labels), left > 0)
 
 
 def _position(zones: Volume) -> Position:

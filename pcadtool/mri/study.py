@@ -5,7 +5,27 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from pcadtool.geometry import Volume
+from pcadtool.geometry import Array, Grid, Volume
+
+
+@dataclass(frozen=True)
+class SpoiledImage:
+    """A spoiled gradient echo image with the settings that its T1 weighting follows from."""
+
+    volume: Volume
+    repetition_ms: float
+    flip_deg: float
+
+
+@dataclass(frozen=True)
+class Dynamic:
+    """A DCE scan. `signal` is (phase, slice, row, column)."""
+
+    grid: Grid
+    signal: Array
+    times_s: Array
+    repetition_ms: float
+    flip_deg: float
 
 
 @dataclass(frozen=True)
@@ -20,6 +40,8 @@ class Study:
         Roles whose coordinates are not stated to be those of the T2w.
     sources
         What each image was read from, for the record and for messages.
+    dynamic, spoiled, echoes
+        Read only on request. `echoes` is by echo time in ms.
     """
 
     t2w: Volume | None = None
@@ -28,6 +50,21 @@ class Study:
     dwi: dict[float, Volume] = field(default_factory=dict)
     unrelated: frozenset[str] = frozenset()
     sources: dict[str, dict[str, Any]] = field(default_factory=dict)
+    dynamic: Dynamic | None = None
+    spoiled: tuple[SpoiledImage, ...] = ()
+    echoes: dict[float, Volume] = field(default_factory=dict)
+
+    @property
+    def volumes(self) -> list[Volume]:
+        phases = [Volume(phase, self.dynamic.grid) for phase in self.dynamic.signal] if self.dynamic else []
+        others = [*self.dwi.values(), *phases, *(image.volume for image in self.spoiled), *self.echoes.values()]
+        return [volume for volume in (self.t2w, self.adc, self.hbv) if volume] + others
+
+    @property
+    def timings(self) -> list[object]:
+        """Return the settings, besides the pixels, that maps depend on."""
+        scans = [(scan.repetition_ms, scan.flip_deg) for scan in (*self.spoiled, self.dynamic) if scan]
+        return [*self.dwi, *self.echoes, *scans, *(self.dynamic.times_s if self.dynamic else [])]
 
     def name(self, role: str) -> str:
         return str((self.sources.get(role) or self.sources.get("dwi", {})).get("name", role))

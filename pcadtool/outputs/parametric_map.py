@@ -19,15 +19,27 @@ class Quantity(NamedTuple):
     series_number: int
     code: Code
     unit: Code
-    window: tuple[float, float]
+    window: tuple[float, float] | None  # None for arbitrary units
 
 
 PROBABILITY = Quantity("probability", 4, codes.PROBABILITY, codes.NO_UNITS, (0.0, 1.0))
+QUANTITIES = (
+    Quantity("adc", 11, codes.ADC, codes.UM2_PER_S, (0, 3000)),
+    Quantity("hbv", 12, codes.HIGH_B, codes.NO_UNITS, None),
+    Quantity("t1", 13, codes.T1, codes.MILLISECOND, (0, 3000)),
+    Quantity("t2", 14, codes.T2, codes.MILLISECOND, (0, 300)),
+    Quantity("ktrans", 15, codes.KTRANS, codes.PER_MINUTE, (0, 1)),
+    Quantity("ve", 16, codes.VE, codes.NO_UNITS, (0, 1)),
+    Quantity("kep", 17, codes.KEP, codes.PER_MINUTE, (0, 4)),
+    Quantity("washout", 18, codes.WASHOUT, codes.PER_MINUTE, (0, 1)),
+    Quantity("ttp", 19, codes.TIME_TO_PEAK, codes.SECOND, (0, 300)),
+    Quantity("ser", 20, codes.ENHANCEMENT_RATIO, codes.NO_UNITS, (0, 2)),
+)
 
 
 def parametric_map(values: Volume, quantity: Quantity, context: Context) -> Dataset:
     pixels = context.on_grid(values).astype(np.float32, copy=False)
-    low, high = quantity.window
+    low, high = map(float, quantity.window or (0, round(np.percentile(pixels, 99.9)) + 1))
     mapping = hd.pm.RealWorldValueMapping(
         lut_label=quantity.name.upper(),
         lut_explanation=quantity.code.meaning,

@@ -13,9 +13,10 @@ from pydicom.sr.coding import Code
 
 from pcadtool import __version__
 from pcadtool.geometry import Array, Volume
-from pcadtool.mri.findings import NEGATIVE, NOT_ASSESSED, POSITIVE, Findings, Lesion, Section
+from pcadtool.mri.findings import KINETICS, NEGATIVE, NOT_ASSESSED, POSITIVE, Findings, Lesion, Section
 from pcadtool.outputs import codes
 from pcadtool.outputs.dicom import DEVICE_UID, Context
+from pcadtool.outputs.parametric_map import QUANTITIES
 from pcadtool.outputs.pictures import outlines
 from pcadtool.outputs.provenance import RESEARCH_NOTICE, derived_uid
 
@@ -55,6 +56,7 @@ def _lesion_groups(lesion: Lesion, findings: Findings, segmentation: Dataset, co
             _measurement(codes.VOLUME, lesion.volume_ml, codes.MILLILITRE),
             _measurement(codes.LONG_AXIS, lesion.longest_diameter_mm, codes.MILLIMETRE, 1),
             _measurement(codes.ADC, lesion.adc_mean_um2_s, codes.UM2_PER_S, 0, derivation=codes.MEAN),
+            *_kinetics(lesion),
         ],
         **common,
     )
@@ -64,6 +66,14 @@ def _lesion_groups(lesion: Lesion, findings: Findings, segmentation: Dataset, co
         referenced_region=_outline(mask, lesion.target_lps_mm, context), finding_sites=sites, **common
     )
     return [volumetric, planar]
+
+
+def _kinetics(lesion: Lesion) -> list[sr.Measurement]:
+    return [
+        _measurement(q.code, lesion.kinetics[KINETICS[q.name]], q.unit, derivation=codes.MEDIAN, method=codes.TOFTS)
+        for q in QUANTITIES
+        if lesion.kinetics and q.name in ("ktrans", "ve", "kep")
+    ]
 
 
 def _gland_group(findings: Findings, context: Context, *, outlined: bool) -> Any:

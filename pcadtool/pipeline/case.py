@@ -54,7 +54,7 @@ def run_case(case: Case, job: Job) -> Outcome:
 
 
 def _run(case: Case, job: Job) -> Outcome:
-    from pcadtool.pipeline import mri
+    from pcadtool.pipeline import maps, mri
 
     seconds: dict[str, float] = {}
     started = time.perf_counter()
@@ -64,7 +64,7 @@ def _run(case: Case, job: Job) -> Outcome:
 
     folder = job.out / case.folder_name
     result_folder.recover(folder)
-    work = {"detect": mri.detection, "segment": mri.segmentation}[job.command](case, job)
+    work = {"detect": mri.detection, "segment": mri.segmentation, "maps": maps.mapping}[job.command](case, job)
     lap("read")
     earlier = result_folder.read_manifest(folder)
     same = earlier is not None and earlier["fingerprint"] == work.provenance.fingerprint

@@ -19,6 +19,7 @@ class Job:
     series: dict[str, int] = field(default_factory=dict)  # role -> series number
     zones: Path | None = None
     cohort_zones: bool = False
+    kinetics: bool = False
     secondary_capture: bool = False
 
 

@@ -12,7 +12,7 @@ from pcadtool.errors import IncompleteStudyError, InputError
 from pcadtool.geometry import Volume
 from pcadtool.inputs.cases import Case
 from pcadtool.inputs.references import read_gland, read_zones
-from pcadtool.inputs.studies import Source, load_study
+from pcadtool.inputs.studies import EXTRAS, Source, load_study
 from pcadtool.inputs.volumes import is_volume, read_volume_file
 from pcadtool.models.loader import Model
 from pcadtool.mri import anatomy
@@ -28,7 +28,10 @@ from pcadtool.pipeline.models import anatomy_model, detector_model
 
 def detection(case: Case, job: Job) -> Work:
     models = {"detector": detector_model(job), "anatomy model": anatomy_model(job)}
-    study, source = load_study(case, job.series)
+    extras = {*models["detector"].channels, *["dce"] * job.kinetics} & {*EXTRAS}
+    study, source = load_study(case, job.series, extras=extras)
+    if job.kinetics and study.dynamic is None:
+        raise IncompleteStudyError("there is no axial DCE series; add it to the export, or leave out --kinetics")
     given = (
         given_zones(study, case.path("zones"), case.path("gland"))
         if job.cohort_zones
@@ -114,9 +117,10 @@ def study_provenance(
         {role: model.digest for role, model in models.items()},
         settings,
         study.sources,
+        study.timings,
         source and source.identity,
     ]
-    volumes = [study.t2w, study.adc, study.hbv, *study.dwi.values(), *extra]
+    volumes = [*study.volumes, *extra]
     return Provenance(case.name, fingerprint(volumes, facts), models, settings, study.sources)
 
 

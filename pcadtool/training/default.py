@@ -40,6 +40,7 @@ class DefaultTrainer(DetectorTrainer):
         "members, calibrated, and combined over neighbouring slices."
     )
     defaults = {"steps": 700, "members": 4, "sensitivity": 0.85}
+    neighbour_sigma_mm = 2.5
     starts_from = ("default",)
 
     def fit(self, examples: Sequence[Example], fit: Fit) -> dict[str, Any]:

@@ -76,7 +76,7 @@ def export(network: nn.Module, example: Tensor, path: Path) -> None:
             dynamo=False,
             do_constant_folding=False,  # keeps the weights' names, for `load_weights`
         )
-    wider = torch.cat([example, example.flip(-1)], -1).contiguous()
+    wider = torch.cat([example, example.flip(-1)], -1 if example.ndim > 2 else 0).contiguous()
     with torch.no_grad():
         expected = network(wider).numpy()
     check_export(path, wider.numpy(), expected)

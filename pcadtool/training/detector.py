@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,15 +16,15 @@ from pcadtool.evaluation.measure import CaseMeasures, Prediction, Truth, measure
 from pcadtool.geometry import Array, Volume
 from pcadtool.inputs.cases import Case
 from pcadtool.inputs.references import read_lesions
-from pcadtool.inputs.studies import load_study
-from pcadtool.models.loader import Model, bundled_model
+from pcadtool.inputs.studies import EXTRAS, load_study
+from pcadtool.models.loader import Model, bundled_model, load_model, write_card
 from pcadtool.mri.detection import detect
 from pcadtool.mri.filters import CONNECTIVITY_26
-from pcadtool.mri.methods.scores import calibrated
+from pcadtool.mri.methods.scores import NO_EVIDENCE, probabilities
 from pcadtool.mri.prepare import Prepared, prepare
 from pcadtool.pipeline.mri import find_zones, given_zones
 from pcadtool.training.examples import Arrays, Example, Facts, pack_grid, split_by_patient, unpack_grid
-from pcadtool.training.trainer import Trainer
+from pcadtool.training.trainer import Fit, Trainer
 
 Scorer = Callable[[Prepared], Array]
 _MAX_CALIBRATION_VOXELS = 2_000_000
@@ -31,14 +33,16 @@ _PREPARED = ("zones", "adc", "hbv", "known", "search", "t2w")
 
 class DetectorTrainer(Trainer):
     channels: Sequence[str] = ("adc", "hbv")
+    quantitative = False  # whether it can use DCE and relaxation maps
+    neighbour_sigma_mm = 0.0  # how far probabilities are averaged across slices
     scheme = "grid"  # of the cross-validated section figures
 
     @property
     def recipe(self) -> str:
-        return "detector"
+        return "detector with maps" if self.quantitative else "detector"
 
     def prepare(self, case: Case) -> tuple[Arrays, Facts]:
-        study, _ = load_study(case)
+        study, _ = load_study(case, extras=EXTRAS if self.quantitative else ())
         label, path = case.flag("label") or case.flag("finding_significant"), case.path("lesions")
         if path is None and case.flag("label") is None:
             raise InputError("it has no reference; fill in `lesions`, or give `label` 0 for a study without cancer")
@@ -49,12 +53,14 @@ class DetectorTrainer(Trainer):
         lesions = read_lesions(path, zones.grid) if path else zones.with_array(np.zeros_like(zones.array))
         arrays = {name: array for name in _PREPARED if (array := getattr(prepared, name)) is not None}
         arrays |= {"grid": pack_grid(prepared.grid), "lesions": lesions.resample(prepared.grid).array}
+        arrays |= {f"map.{name}": values for name, values in prepared.maps.items()}
         positive = bool(arrays["lesions"][prepared.search].any())
         if lesions.array.any() and not positive and prepared.grid.shape[0] > 1:
             raise InputError("its lesions lie outside the gland; check that the mask belongs to these images")
         facts = {
             "stratum": f"{prepared.grid.shape[0] > 1} {positive}",
             "positive": positive,
+            "whole": prepared.grid.shape[0] > 1,
             # Cancer without an outline would teach that its voxels are benign.
             "outlined": positive or not label,
             "channels": prepared.channels,
@@ -87,40 +93,72 @@ class DetectorTrainer(Trainer):
         measures.overlaps = {name: value for name, value in measures.overlaps.items() if name == "lesion"}
         return measures
 
+    def fit_and_calibrate(
+        self,
+        examples: Sequence[Example],
+        fit: Fit,
+        channels: Sequence[str],
+        fit_part: Callable[[Sequence[Example], Path], dict[str, Any]],
+        scores: Callable[[Prepared, Model], Array],
+    ) -> dict[str, Any]:
+        """Fit on all examples, with the operating point of three fits that each leave a third out.
+
+        `fit_part` writes ONNX files into a folder and returns their parameters.
+        """
+        held_out: list[tuple[Example, Scorer]] = []
+        for k, (seen, unseen) in enumerate(inner_splits(examples, 3, fit.seed)):
+            (folder := fit.folder / f"part-{k}").mkdir(exist_ok=True)
+            write_card(folder, {"method": self.method, "channels": channels, "parameters": fit_part(seen, folder)})
+            held_out += [(example, partial(scores, model=load_model(folder))) for example in unseen]  # type: ignore[call-arg]
+        parameters = fit_part([example for example, _ in held_out], fit.folder)
+        return {"channels": channels, "parameters": parameters | self.operating_point(held_out)}
+
     def operating_point(self, held_out: Sequence[tuple[Example, Scorer]]) -> dict[str, Any]:
-        """Return the calibration, and the threshold that finds the wanted share of held-out lesions."""
+        """Return the calibration, and the threshold that finds the wanted share of held-out lesions.
+
+        A scorer may return NaN where it did not look.
+        """
         rng = np.random.default_rng(0)
         share = share_within(_MAX_CALIBRATION_VOXELS, [example for example, _ in held_out])
         voxels, with_cancer = [], []
         for example, scorer in held_out:
             prepared, lesions = unpack(example)
             scores = scorer(prepared)
-            chosen = prepared.search & (rng.random(scores.shape) < share)
+            chosen = prepared.search & np.isfinite(scores) & (rng.random(scores.shape) < share)
             voxels.append(np.stack([scores[chosen], lesions[chosen] > 0], axis=1))
             if example.facts["positive"]:
                 with_cancer.append((example, scores.astype(np.float16)))
         table = np.concatenate(voxels)
         platt = LogisticRegression(C=100).fit(table[:, :1], table[:, 1])
-        calibration = [max(float(platt.coef_[0, 0]), 1e-3), float(platt.intercept_[0])]
+        parameters = {
+            "calibration": [max(float(platt.coef_[0, 0]), 1e-3), float(platt.intercept_[0])],
+            "neighbour_sigma_mm": self.neighbour_sigma_mm,
+        }
         peaks: list[float] = []
         for example, scores in with_cancer:
             prepared, lesions = unpack(example)
             regions, count = ndimage.label(lesions, CONNECTIVITY_26)
-            peaks.extend(
-                ndimage.maximum(
-                    calibrated(scores.astype(np.float32), prepared, *calibration), regions, range(1, count + 1)
-                )
-            )
+            probability = probabilities(np.nan_to_num(scores.astype(np.float32), nan=NO_EVIDENCE), prepared, parameters)
+            peaks.extend(ndimage.maximum(probability, regions, range(1, count + 1)))
         threshold = np.quantile(peaks, 1 - min(self.options["sensitivity"], 1), method="lower")
-        return {"calibration": calibration, "threshold": min(max(int(threshold * 1000) / 1000, 0.01), 0.9)}
+        return parameters | {"threshold": min(max(int(threshold * 1000) / 1000, 0.01), 0.9)}
 
 
 def unpack(example: Example) -> tuple[Prepared, Array]:
     """Return an example as a method sees it, and its lesion labels."""
     arrays = example.arrays()
-    return Prepared(
-        unpack_grid(arrays["grid"]), **{name: arrays[name] for name in _PREPARED if name in arrays}
-    ), arrays["lesions"]
+    images = {name: arrays[name] for name in _PREPARED if name in arrays}
+    maps = {name.removeprefix("map."): values for name, values in arrays.items() if name.startswith("map.")}
+    return Prepared(unpack_grid(arrays["grid"]), maps=maps, **images), arrays["lesions"]
+
+
+def common_channels(examples: Sequence[Example], wanted: Sequence[str]) -> list[str]:
+    """A channel that only some cases have is not used: having it can give the label away."""
+    return [name for name in wanted if all(name in example.facts["channels"] for example in examples)]
+
+
+def all_whole(examples: Sequence[Example]) -> bool:
+    return all(example.facts["whole"] for example in examples)
 
 
 def inner_splits(examples: Sequence[Example], count: int, seed: int) -> Iterator[tuple[list[Example], list[Example]]]:

@@ -17,7 +17,7 @@ from pcadtool.inputs.cases import Case, read_cohort
 from pcadtool.methods import METHODS
 from pcadtool.models.loader import CARD, Model, bundled_model, load_model, write_card
 from pcadtool.training.examples import Example, cached_example, short_hash, split_by_patient
-from pcadtool.training.trainer import Fit, Trainer
+from pcadtool.training.trainer import REPORT, Fit, Trainer
 
 Progress = Callable[[str, float], None]  # a stage's name, and the share of it that is done
 
@@ -59,13 +59,13 @@ class Training:
     start: Model | None = None
     progress: Progress = field(default=lambda _stage, _done: None)
 
-    def prepare(self, cohorts: Sequence[Path], keep: Callable[[Case], bool] = lambda _: True) -> list[Example]:
-        """Read every case, and report all that is wrong at once."""
+    def prepare(self, cohorts: Sequence[Path], required: Sequence[str] = ()) -> list[Example]:
+        """Read every case, and report all that is wrong at once. Keep the cases with the required channels."""
         problems: list[str] = []
         cases: list[Case] = []
         for cohort in cohorts:
             try:
-                cases += filter(keep, read_cohort(cohort))
+                cases += read_cohort(cohort)
             except InputError as error:
                 problems.append(str(error))
         self.cache.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -79,6 +79,7 @@ class Training:
             except PcadError as error:
                 problems.append(f"case {case.name}: {error}")
             self.progress("preparing", done / len(cases))
+        examples = [example for example in examples if {*required} <= {*example.facts.get("channels", required)}]
         twins: dict[str, Example] = {}
         for example in examples:
             twin = twins.setdefault(example.digest, example)
@@ -134,7 +135,11 @@ def check_destination(folder: Path) -> None:
     """Allow a new folder, an empty one, or a model; anything else is not ours to replace."""
     if folder.exists() and (not folder.is_dir() or (any(folder.iterdir()) and not (folder / CARD).exists())):
         raise UsageError(f"{folder} exists and is not a model; choose another folder with -o")
-    if (folder / CARD).exists() and {p.name for p in folder.iterdir()} - {CARD, *load_model(folder).card["files"]}:
+    if (folder / CARD).exists() and {p.name for p in folder.iterdir()} - {
+        CARD,
+        REPORT,
+        *load_model(folder).card["files"],
+    }:
         raise UsageError(f"{folder} holds files besides its model; move them, or choose another folder with -o")
 
 
@@ -145,7 +150,7 @@ def publish(model: Model, details: dict[str, Any], folder: Path) -> None:
     with tempfile.TemporaryDirectory(dir=folder.absolute().parent, prefix=".pcadtool-") as scratch:
         new = Path(scratch, "new")
         new.mkdir()
-        for name in model.card["files"]:
+        for name in (*model.card["files"], *[REPORT] * (model.folder / REPORT).exists()):
             shutil.copyfile(model.folder / name, new / name)
         write_card(new, model.card | details)
         if folder.exists():

@@ -14,6 +14,8 @@ from pcadtool.inputs.cases import Case
 from pcadtool.models.loader import Model
 from pcadtool.training.examples import Arrays, Example, Facts
 
+REPORT = "training.html"  # a page that a fit may leave beside its ONNX files
+
 
 @dataclass(frozen=True)
 class Fit:

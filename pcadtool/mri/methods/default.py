@@ -22,7 +22,7 @@ _USUAL_DECAY = 1.2  # the fall of log high-b signal per unit of relative ADC, at
 
 def predict(prepared: Prepared, model: Model) -> Array:
     members = [(model.network(f"trees-{k}"), model.network(f"network-{k}")) for k in range(model.parameters["members"])]
-    return probabilities(scores(prepared, members), prepared, model)
+    return probabilities(scores(prepared, members), prepared, model.parameters)
 
 
 def scores(prepared: Prepared, members: list[tuple[Function, Function]]) -> Array:

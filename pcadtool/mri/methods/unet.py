@@ -12,7 +12,7 @@ from pcadtool.mri.prepare import Prepared
 
 
 def predict(prepared: Prepared, model: Model) -> Array:
-    return probabilities(scores(prepared, model.network("unet")), prepared, model)
+    return probabilities(scores(prepared, model.network("unet")), prepared, model.parameters)
 
 
 def scores(prepared: Prepared, network: Network) -> Array:

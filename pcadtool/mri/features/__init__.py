@@ -1,0 +1,1 @@
+"""Per-voxel features. Training and detection call the same functions."""

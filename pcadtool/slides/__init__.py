@@ -1,0 +1,1 @@
+"""Slides: from a whole-slide image to findings. Nothing here reads files or knows DICOM."""

@@ -1,0 +1,69 @@
+"""A whole-slide image, read region by region at any resolution."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from pcadtool.geometry import Array
+
+_MAX_READ_PX = 3072  # a side of one read, which bounds memory when a pyramid lacks coarse levels
+
+
+@dataclass(frozen=True)
+class Slide:
+    """Pairs are (x, y): across, then down, from the top left corner of the scanned area.
+
+    Parameters
+    ----------
+    downsamples
+        Of each pyramid level against the first.
+    read_level
+        Takes a level and a corner and size in that level's pixels; returns RGBA, transparent where unscanned.
+    """
+
+    size_px: tuple[int, int]
+    pixel_um: tuple[float, float]
+    downsamples: Sequence[float]
+    read_level: Callable[[int, tuple[int, int], tuple[int, int]], Image.Image]
+
+    def shape_at(self, um_per_px: float) -> tuple[int, int]:
+        """Return the rows and columns that the slide has at a resolution."""
+        columns, rows = (
+            math.ceil(n * um / um_per_px - 1e-6) for n, um in zip(self.size_px, self.pixel_um, strict=True)
+        )
+        return rows, columns
+
+    def level_for(self, um_per_px: float) -> int:
+        """Return the coarsest level that is still about as fine as the resolution."""
+        fine_enough = [d * max(self.pixel_um) <= um_per_px * 1.1 for d in self.downsamples]
+        return max(sum(fine_enough) - 1, 0)
+
+    def read(self, row: int, column: int, rows: int, columns: int, um_per_px: float) -> Array:
+        """Return (row, column, RGB) in pixels of the given size, white where nothing was scanned.
+
+        A pixel has the same value whichever region it is read with, so tiles join without seams.
+        """
+        level = self.level_for(um_per_px)
+        scale = um_per_px / (np.array(self.pixel_um) * self.downsamples[level])
+        if max(columns * scale[0], rows * scale[1]) > _MAX_READ_PX and max(rows, columns) > 1:
+            if rows > columns:
+                parts = [(row, column, rows // 2, columns), (row + rows // 2, column, rows - rows // 2, columns)]
+            else:
+                parts = [(row, column, rows, columns // 2), (row, column + columns // 2, rows, columns - columns // 2)]
+            return np.concatenate([self.read(*part, um_per_px) for part in parts], axis=int(rows <= columns))
+        low, high = np.array([column, row]) * scale, np.array([column + columns, row + rows]) * scale
+        reach = np.ceil(scale).astype(int) + 1  # of the resampling filter
+        corner, size = (
+            np.floor(low).astype(int) - reach,
+            np.ceil(high).astype(int) - np.floor(low).astype(int) + 2 * reach,
+        )
+        image = self.read_level(level, (int(corner[0]), int(corner[1])), (int(size[0]), int(size[1])))
+        white = Image.new("RGB", image.size, "white")
+        white.paste(image, mask=image)
+        box = (*(low - corner), *(high - corner))
+        return np.asarray(white.resize((columns, rows), Image.Resampling.HAMMING, box))

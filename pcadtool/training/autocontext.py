@@ -1,0 +1,166 @@
+"""Fit Zhu's auto-encoders and cascade."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import ndimage
+from sklearn.ensemble import RandomForestClassifier
+from torch import Tensor, nn
+
+from pcadtool.geometry import Array
+from pcadtool.models.loader import onnx_function
+from pcadtool.mri.features.intensity import channel, landmarks, mean_landmarks
+from pcadtool.mri.methods import autocontext
+from pcadtool.mri.methods.autocontext import Appearance, Function
+from pcadtool.mri.prepare import Prepared
+from pcadtool.threads import core_count
+from pcadtool.training.descent import export
+from pcadtool.training.detector import DetectorTrainer, all_whole, common_channels, inner_splits, unpack
+from pcadtool.training.examples import Example
+from pcadtool.training.graphs import export_classifier
+from pcadtool.training.trainer import Fit
+
+LAYERS = (160, 80, 40)
+_RING_GAP_PX = 2
+_MAX_SAMPLES = 100_000
+
+
+class AutocontextTrainer(DetectorTrainer):
+    method = "autocontext"
+    summary = "Zhu et al. 2017: stacked auto-encoders on patches, and a cascade of random forests with context."
+    defaults = {"features": "learned+intensity", "forests": 10, "trees": 40, "steps": 300, "sensitivity": 0.85}
+    choices = {"features": autocontext.FEATURE_KINDS}
+
+    def fit(self, examples: Sequence[Example], fit: Fit) -> dict[str, Any]:
+        splits = list(inner_splits(examples, 2, fit.seed))
+        usable = [example for _, unseen in splits for example in unseen]
+        channels = common_channels(usable, ("t2w", "adc", "hbv"))
+        standards = {
+            name: mean_landmarks([landmarks(*channel(unpack(e)[0], name), autocontext.LANDMARKS) for e in usable])
+            for name in channels
+        }
+        plain = Appearance("intensity", 3 if all_whole(usable) else 1, standards, {})
+        rng, with_cancer = np.random.default_rng(fit.seed), [e for e in usable if e.facts["positive"]]
+        samples = {e.path: _samples(e, _MAX_SAMPLES // len(with_cancer), rng) for e in with_cancer}
+        appearance = replace(plain, kind=self.options["features"])
+        if "learned" in appearance.kind:
+            intensities = np.concatenate([_table(e, plain, samples[e.path], None)[0] for e in with_cancer])
+            parts = zip(sorted(channels), np.split(intensities, len(channels), axis=1), strict=True)
+            appearance = replace(appearance, encoders={name: self._encoder(name, part, fit) for name, part in parts})
+
+        # A forest nearly memorises its samples, so the context that trains the next one comes from
+        # forests that have not seen the patient, as it will in detection.
+        context: dict[Any, Array] = {}
+        for level in range(self.options["forests"]):
+            tables = {e.path: _table(e, appearance, samples[e.path], context.get(e.path)) for e in with_cancer}
+            forest, rows = self._forest(list(tables.values()), fit.seed + level)
+            export_classifier(forest, rows, fit.folder / f"forest-{level}.onnx")
+            for seen, unseen in splits:
+                forest, _ = self._forest([tables[e.path] for e in seen if e.path in tables], fit.seed + level)
+                for e in unseen:
+                    prepared = _thinned(e)
+                    votes = autocontext.cascade(prepared, appearance, [forest.predict_proba], context.get(e.path))
+                    looked = prepared.search.any(axis=(1, 2), keepdims=True)
+                    context[e.path] = np.where(looked, votes, np.nan).astype(np.float16)
+            fit.advance((level + 1) / self.options["forests"])
+        held_out = [(e, lambda _, votes=context[e.path]: autocontext.scores_of(votes)) for e in usable]
+        parameters = {
+            "features": appearance.kind,
+            "depth": plain.depth,
+            "forests": self.options["forests"],
+            "landmarks": standards,
+        }
+        return {"channels": channels, "parameters": parameters | self.operating_point(held_out)}
+
+    def _forest(self, tables: Sequence[tuple[Array, Array]], seed: int) -> tuple[RandomForestClassifier, Array]:
+        rows, labels = (np.concatenate(part) for part in zip(*tables, strict=True))
+        forest = RandomForestClassifier(
+            self.options["trees"], max_depth=50, min_samples_leaf=8, random_state=seed, n_jobs=core_count()
+        )
+        return forest.fit(rows, labels).set_params(n_jobs=1), rows
+
+    def _encoder(self, name: str, patches: Array, fit: Fit) -> Function:
+        torch.manual_seed(fit.seed)
+        inputs = torch.from_numpy(np.ascontiguousarray(patches))
+        export(fit_autoencoder(inputs, self.options["steps"]), inputs[:8], path := fit.folder / f"encoder-{name}.onnx")
+        return onnx_function(path.read_bytes())
+
+
+class TiedLayer(nn.Module):
+    """A sigmoid layer whose decoder uses the transposed weights."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(inputs, outputs), gain=4))
+        self.bias, self.decoder_bias = nn.Parameter(torch.zeros(outputs)), nn.Parameter(torch.zeros(inputs))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return torch.sigmoid((values - 0.5) @ self.weight + self.bias)
+
+    def decode(self, codes: Tensor) -> Tensor:
+        return torch.sigmoid((codes - 0.5) @ self.weight.T + self.decoder_bias)
+
+
+def fit_autoencoder(patches: Tensor, steps: int) -> nn.Sequential:
+    """Pretrain layer by layer, then fine-tune the whole stack on its reconstruction."""
+
+    def reconstruct(layers: Sequence[TiedLayer], inputs: Tensor, steps: int) -> None:
+        optimiser = torch.optim.Adam([weight for layer in layers for weight in layer.parameters()], 5e-3, fused=True)
+        for _ in range(steps):
+            values = batch = inputs[torch.randint(len(inputs), (128,))]
+            for step in (*layers, *(layer.decode for layer in reversed(layers))):
+                values = step(values)
+            optimiser.zero_grad()
+            (values - batch).square().mean().backward()
+            optimiser.step()
+
+    layers, codes = [], patches
+    for size in LAYERS:
+        layers.append(TiedLayer(codes.shape[1], size))
+        reconstruct(layers[-1:], codes, steps)
+        codes = layers[-1](codes).detach()
+    reconstruct(layers, patches, 2 * steps)
+    return nn.Sequential(*layers)
+
+
+def ring(cancer: Array, allowed: Array) -> Array:
+    """Return as many pixels as the 2D mask has, the nearest that lie more than two pixels off it."""
+    distance = np.where(allowed, ndimage.distance_transform_edt(~cancer), 0)
+    beyond = np.sort(distance[distance > _RING_GAP_PX])[: np.count_nonzero(cancer)]
+    return np.asarray((distance > _RING_GAP_PX) & (distance <= beyond.max(initial=0)))
+
+
+def _thinned(example: Example) -> Prepared:
+    """Keep the slices with cancer and every fourth of the others: held-out maps are most of the work."""
+    prepared, lesions = unpack(example)
+    kept = lesions.any(axis=(1, 2)) | (np.arange(len(lesions)) % 4 == len(lesions) // 2 % 4)
+    return replace(prepared, search=prepared.search & kept[:, None, None])
+
+
+def _samples(example: Example, most: int, rng: np.random.Generator) -> Array:
+    """Return the indices of the voxels to learn from: the lesions and their rings."""
+    prepared, lesions = unpack(example)
+    cancer = (lesions > 0) & prepared.search
+    rings = [
+        ring(plane, allowed) if plane.any() else plane for plane, allowed in zip(cancer, prepared.search, strict=True)
+    ]
+    return rng.permutation(np.flatnonzero(cancer | rings))[:most]
+
+
+def _table(example: Example, appearance: Appearance, samples: Array, context: Array | None) -> tuple[Array, Array]:
+    prepared, lesions = unpack(example)
+    images, chosen = appearance.images(prepared), np.zeros(lesions.shape, bool)
+    chosen.flat[samples] = True
+    rows = [
+        autocontext.with_context(
+            appearance.rows(images, index, mask), None if context is None else context[index], mask
+        )
+        for index, mask in enumerate(chosen)
+        if mask.any()
+    ]
+    return np.concatenate(rows), lesions[chosen] > 0
