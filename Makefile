@@ -3,7 +3,6 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 # The folder of real data, for `models`, `accuracy`, `bench` and the tests that need it.
 DATA = $(or $(PCADTOOL_DATA),$(error set PCADTOOL_DATA to the folder of real data))
-TRAIN = $(BIN)/pcadtool train --cache build/training
 
 .PHONY: demo test lint man models accuracy bench viewer-test clean
 
@@ -21,19 +20,32 @@ lint: $(VENV)/.developer
 man: $(VENV)/.installed
 	$(BIN)/python -m pcadtool.cli.manpages man
 
-models: $(VENV)/.developer
-	$(TRAIN) $(DATA)/mri/t2.csv $(DATA)/mri/studies.csv --method anatomy --folds 4 --group-by source \
-		--about recipes/anatomy.toml -o pcadtool/models/anatomy
-	$(TRAIN) $(DATA)/mri/slices.csv $(DATA)/mri/studies.csv --method default --folds 5 \
-		--about recipes/default.toml -o pcadtool/models/default
+models: $(addprefix model-,anatomy default autocontext blob pca-vip slide-default entropy)
+
+SLICES = $(DATA)/mri/slices.csv $(DATA)/mri/studies.csv
+SLIDES = $(DATA)/slides/panda.csv $(DATA)/slides/rings.csv --folds 3 --group-by site
+RECIPE_anatomy = $(DATA)/mri/t2.csv $(DATA)/mri/studies.csv --folds 4 --group-by source
+RECIPE_default = $(SLICES) --folds 5
+RECIPE_autocontext = $(SLICES) --require t2w --folds 3 --set forests=3
+RECIPE_blob = $(SLICES) --require t2w --folds 3
+RECIPE_pca-vip = $(SLICES) --require t2w --folds 3
+RECIPE_slide-default = $(SLIDES) --set pretrained=download
+RECIPE_entropy = $(SLIDES)
+
+# One thread, so that the weights do not depend on the number of cores; use `make -j` instead.
+model-%: $(VENV)/.developer
+	OMP_NUM_THREADS=1 $(BIN)/pcadtool train $(RECIPE_$*) --method $* --about recipes/$*.toml \
+		--cache build/training -o pcadtool/models/$*
 
 accuracy: $(VENV)/.developer
-	$(BIN)/python -m tests.benchmarks.accuracy $(DATA) docs/accuracy.md
+	OMP_NUM_THREADS=1 $(BIN)/python -m tests.benchmarks.accuracy $(DATA) docs/accuracy.md
 
 bench: $(VENV)/.developer
+	$(BIN)/pip install --quiet --no-deps --upgrade --target build/peers monai nibabel lavlab-taps
 	$(BIN)/python -m tests.benchmarks.speed $(DATA) docs/speed.md
 
 viewer-test: $(VENV)/.developer
+	$(BIN)/pip install --quiet playwright
 	$(BIN)/python -m tests.viewer $(DATA) build/viewer
 
 clean:

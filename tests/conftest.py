@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from pcadtool.demo.slide import slide_file, slide_pixels
 from pcadtool.demo.study import Phantom, study_datasets
 from tests.support.masks import write_cohort
 from tests.support.running import detect, write_study
@@ -70,3 +71,10 @@ def healthy_result(healthy_study, tmp_path_factory):
 def cohort(tmp_path_factory):
     """Eight generated cases as volumes, every other one with a tumour."""
     return write_cohort(tmp_path_factory.mktemp("cohort"), 8)
+
+
+@pytest.fixture(scope="session")
+def slide_path(tmp_path_factory):
+    path = tmp_path_factory.mktemp("slide") / "cores.tiff"
+    path.write_bytes(slide_file(slide_pixels()))
+    return path

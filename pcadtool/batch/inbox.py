@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING
 
 from pcadtool.batch.state import DONE, UNSENT, WAITING
 from pcadtool.errors import InputError
-from pcadtool.inputs.files import File, unpacked, walk
+from pcadtool.inputs.files import File, is_slide, slide_name, unpacked, walk
 
 if TYPE_CHECKING:
     from pcadtool.inputs.cases import Case
 
+_SLIDE = "slide"  # in place of a series
 _BATCH = 2000  # files per transaction, so that a killed run keeps most of its work
 
 
@@ -63,6 +64,8 @@ def case_of(state: sqlite3.Connection, name: str) -> Case:
     rows = state.execute("SELECT * FROM images WHERE name IN (?, '')", [name]).fetchall()
     files = [File(os.fsdecode(row["path"]), row["member"]) for row in rows]
     for file, row in zip(files, rows, strict=True):
+        if row["series"] == _SLIDE:
+            return Case(name, {"slide": file.path})
         if row["name"] and not row["series"]:
             return Case(name, {"study": file.path})  # a zip that cannot be opened; running it says why
     identities = [Identity(row["name"], row["series"], tuple(json.loads(row["patient"]))) for row in rows]
@@ -84,7 +87,7 @@ def _forget(state: sqlite3.Connection, path: bytes) -> None:
 def _index(state: sqlite3.Connection, path: str, stamp: str) -> None:
     key = os.fsencode(path)
     state.execute("DELETE FROM images WHERE path = ?", [key])
-    images = list(_images(path))
+    images = list(_images(state, path))
     state.executemany("INSERT INTO images VALUES (?, ?, ?, ?, ?)", [(key, *image) for image in images])
     state.execute("INSERT OR REPLACE INTO files VALUES (?, ?)", [key, stamp])
     changed_s = min(int(stamp.rpartition(" ")[2]) / 1e9, time.time())  # a file server's clock may run ahead
@@ -95,20 +98,31 @@ def _index(state: sqlite3.Connection, path: str, stamp: str) -> None:
     )
 
 
-def _images(path: str) -> Iterator[tuple[str, str, str, str]]:
+def _images(state: sqlite3.Connection, path: str) -> Iterator[tuple[str, str, str, str]]:
     """Yield member, case, series and patient."""
     from pcadtool.inputs.discovery import identify
 
     def hashed(text: str) -> str:
         return text and hashlib.sha256(os.fsencode(text)).hexdigest()[:12]
 
+    # MIRAX keeps its pixels in a folder beside the file, which must settle too.
+    slide = path if is_slide(path) else os.path.dirname(path) + ".mrxs"
+    if slide == path or os.path.exists(slide):
+        query = "SELECT 1 FROM images WHERE name = ? COLLATE NOCASE AND series = ? AND path != ?"
+        name = slide_name(slide, lambda stem: state.execute(query, [stem, _SLIDE, os.fsencode(slide)]).fetchone())
+        yield "", name, _SLIDE if slide == path else "part", "[]"
+        return
     try:
         files = unpacked(path)
     except InputError:
         yield "", f"zip-{hashed(path)}", "", "[]"  # its own name may be the patient's
         return
     for file in files:
-        if identity := identify(file):
+        identity = identify(file)
+        if identity and identity.slide:
+            if not identity.ours and not file.member:
+                yield "", identity.series_uid, _SLIDE, "[]"
+        elif identity:
             yield (
                 file.member,
                 identity.study_uid,

@@ -18,9 +18,9 @@ from pcadtool import __version__
 from pcadtool.cli.terminal import report_error
 from pcadtool.errors import PcadError, UsageError
 
-COMMANDS = ("detect", "watch", "eval", "train", "inspect", "segment", "maps", "demo")
+COMMANDS = ("detect", "watch", "eval", "train", "inspect", "segment", "maps", "map-histology", "demo")
 DESCRIPTION = """\
-Find clinically significant prostate cancer in multiparametric MRI, and write DICOM that viewers import.
+Find prostate cancer in multiparametric MRI and H&E slides, and write DICOM that viewers import.
 For research only: this is not a medical device."""
 EXAMPLES = """\
 pcadtool demo -o demo/

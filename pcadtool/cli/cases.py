@@ -46,6 +46,10 @@ def run_job(command: str, arguments: argparse.Namespace) -> int:
     found = find_cases(arguments.inputs)
     if job.zones and len(found.cases) > 1:
         raise UsageError("--zones is one patient's mask, but there are several cases; use a cohort and --cohort-zones")
+    if job.histology and len(found.cases) > 1:
+        raise UsageError("a section belongs to one study, but the input holds several; give that study alone")
+    if job.specimen and len(found.cases) > 1:
+        raise UsageError("--specimen names one slide, but there are several cases; use a cohort's `specimen` column")
     if found.damaged_files:
         note(f"warning: {found.damaged_files} damaged DICOM file(s) belong to no known series and were left out")
     outcomes = [Outcome(name, FAILED, str(error)) for name, error in found.failures]

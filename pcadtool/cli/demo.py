@@ -1,12 +1,12 @@
-"""Write a synthetic study to OUT/input/ and run `detect` on it. The phantom shows what the results look like;
-it says nothing about accuracy."""
+"""Write a synthetic study and slide to OUT/input/, and run `detect` on both. They show what the results look like,
+and say nothing about accuracy."""
 
 import argparse
 
 from pcadtool.cli import options
 from pcadtool.errors import UsageError
 
-SUMMARY = "make a synthetic study and detect on it"
+SUMMARY = "make a synthetic study and slide, and detect on both"
 EXAMPLES = "pcadtool demo -o demo/"
 
 
@@ -16,6 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from pcadtool.cli import main
+    from pcadtool.demo.slide import slide_file, slide_pixels
     from pcadtool.demo.study import Phantom, study_files
     from pcadtool.errors import OutputError
     from pcadtool.outputs.folder import publish
@@ -23,7 +24,9 @@ def run(arguments: argparse.Namespace) -> int:
     options.check_output(arguments.out)
     folder = arguments.out.absolute() / "input"
     try:
-        publish(folder, study_files(Phantom()), {"command": "demo"})
+        publish(
+            folder, study_files(Phantom()) | {"synthetic-slide.tiff": slide_file(slide_pixels())}, {"command": "demo"}
+        )
     except OutputError as error:
         raise UsageError(str(error)) from error
     return main(["detect", str(folder), "-o", str(arguments.out.absolute())])

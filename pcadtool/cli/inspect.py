@@ -1,4 +1,4 @@
-"""List each study's series with the role that `detect` would give it, and why. No pixels are read."""
+"""List each study's series, or each slide's levels, with its role in `detect` and the reason."""
 
 import argparse
 import json
@@ -15,6 +15,7 @@ pcadtool inspect export.zip --adc 12 --json"""
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_inputs(parser)
     options.add_series(parser)
+    options.add_resolution(parser)
     parser.add_argument("--json", action="store_true", help="print JSON in place of tables")
 
 
@@ -29,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     for name, message in found.failures:
         report_error(f"{name}: {message}")
     for case in found.cases:
-        rows, error = take_inventory(case, options.series_overrides(arguments))
+        rows, error = take_inventory(case, options.series_overrides(arguments), arguments.mpp)
         records.append({"case": case.name, "series": rows if arguments.json else [], "error": error})
         if rows and not arguments.json:
             report(f"case {case.name}")

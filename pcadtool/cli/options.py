@@ -30,7 +30,7 @@ def number(kind: type[int] | type[float], low: float, high: float = math.inf) ->
 
 def add_inputs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "inputs", nargs="+", type=Path, metavar="INPUT", help="a folder in any layout, a zip, or a cohort CSV"
+        "inputs", nargs="+", type=Path, metavar="INPUT", help="a folder in any layout, a zip, a slide, or a cohort CSV"
     )
 
 
@@ -74,13 +74,27 @@ def add_execution(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_resolution(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--mpp",
+        type=number(float, 0.01),
+        metavar="UM",
+        help="a slide's micrometres per pixel, in place of the file's own",
+    )
+
+
 def add_detection(parser: argparse.ArgumentParser) -> None:
     methods = [name for name, method in METHODS.items() if method.bundled and method.detector]
-    parser.add_argument("--method", choices=methods, help="a bundled method (default: default)")
+    parser.add_argument(
+        "--method", choices=methods, help="a bundled method (default: default, for MRI and slides alike)"
+    )
     add_model(parser)
     add_sections(parser)
     add_series(parser)
     add_execution(parser)
+    add_resolution(parser)
+    for name in ("patient", "accession", "specimen"):
+        parser.add_argument(f"--{name}", metavar="ID", help=f"the {name} identifier for a slide that is not DICOM")
     parser.add_argument("--kinetics", action="store_true", help="also read the DCE, and report each lesion's perfusion")
     parser.add_argument(
         "--secondary-capture", action="store_true", help="also write the key images and the diagram as DICOM pictures"

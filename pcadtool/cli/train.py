@@ -69,7 +69,10 @@ def run(arguments: argparse.Namespace) -> int:
     training.check_destination(out)
     details = {"name": out.name} | _about(arguments.about)
     try:
-        trainer = training.make_trainer(arguments.method, dict(text.partition("=")[::2] for text in arguments.set))
+        trainer = training.make_trainer(
+            training.method_for(arguments.method, arguments.cohorts),
+            dict(text.partition("=")[::2] for text in arguments.set),
+        )
     except ImportError as error:
         raise PcadError(f"training needs {error.name}; install pcadtool with the extra `train`") from error
     start = training.starting_model(trainer, arguments.start_from)

@@ -87,6 +87,8 @@ class CaseMeasures:
     reported_false: int = 0
     whole: bool = True  # not a single slice
     finding: tuple[bool, float] | None = None
+    tiles: list[tuple[bool, float]] = field(default_factory=list)  # of a slide: (is cancer, score)
+    threshold: float = 0.5  # for the tiles
     voxels: dict[str, Array] = field(default_factory=dict)  # region -> (benign or cancer, bin)
     sections: dict[str, Array] = field(default_factory=dict)  # counts of TN, FP, FN, TP
     overlaps: dict[str, Overlap] = field(default_factory=dict)
@@ -96,7 +98,8 @@ class CaseMeasures:
         return cls(case.name, case.patient.casefold(), case.columns, **values)
 
 
-def measure_case(case: Case, prediction: Prediction, truth: Truth, scheme: str) -> CaseMeasures:
+def measure_case(case: Case, prediction: Prediction, truth: Truth, scheme: str | None) -> CaseMeasures:
+    """Without a scheme, as for a slide, sections are not counted."""
     measures = CaseMeasures.of(case, positive=truth.label, score=prediction.score)
     prediction, truth = _cropped(prediction, truth)
     if prediction.zones and truth.zones:
@@ -110,11 +113,11 @@ def measure_case(case: Case, prediction: Prediction, truth: Truth, scheme: str) 
     if measures.positive and not cancer.any():
         return measures  # cancer without an outline says nothing about places
     zones = next((z for z in (truth.zones, prediction.zones) if z and z.array.any()), None)
-    measures.whole = truth.lesions.grid.shape[0] > 1
+    measures.whole = truth.lesions.grid.shape[0] > 1 or scheme is None
     _measure_lesions(measures, prediction, truth.lesions, zones)
     if cancer.any():
         measures.overlaps["lesion"] = overlap(prediction.reported, cancer)
-    if zones:
+    if zones and scheme:
         measures.sections = _section_counts(zones, prediction.reported.array, cancer, scheme)
     if zones and prediction.probability:
         gland = zones.array > 0

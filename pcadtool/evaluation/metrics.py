@@ -182,6 +182,7 @@ def all_metrics(cases: Cases) -> Iterator[Metric]:
     findings = Ranking.of((i, *case.finding) for i, case in enumerate(cases) if case.finding)
     if len(findings.case):
         yield Metric("finding_auc", findings.auc, findings.counts("significant", "other"))
+    yield from _tile_metrics(cases)
     yield from _voxel_metrics(cases)
     yield from _overlap_metrics(cases)
     errors = [[(c.score - c.positive) ** 2] if c.score is not None and c.positive is not None else [] for c in cases]
@@ -239,6 +240,15 @@ def _lesion_metrics(cases: Cases) -> Iterator[Metric]:
             yield Metric(f"froc_{rate}fp" + (f"_isup{grade}" if grade else ""), sensitivity, counts)
     for rate in FALSE_POSITIVE_RATES:
         yield _mean(f"froc_{rate}fp_chance", chance_sensitivity(cases, rate), "lesions")
+
+
+def _tile_metrics(cases: Cases) -> Iterator[Metric]:
+    tiles = Ranking.of((index, *tile) for index, case in enumerate(cases) for tile in case.tiles)
+    if len(tiles.case):
+        yield Metric("tile_auc", tiles.auc, tiles.counts("cancer_tiles", "benign_tiles"))
+        for name, kinds in (("sensitivity", {True}), ("specificity", {False}), ("accuracy", {True, False})):
+            right = [[(score >= c.threshold) == true for true, score in c.tiles if true in kinds] for c in cases]
+            yield _mean(f"tile_{name}", right, "tiles")
 
 
 def _voxel_metrics(cases: Cases) -> Iterator[Metric]:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+import pydicom
 from scipy import ndimage
 
 from pcadtool.errors import InputError
@@ -15,9 +16,13 @@ from pcadtool.evaluation.measure import CaseMeasures, Prediction, Truth, measure
 from pcadtool.evaluation.pairing import Reference, Result, find_results, pair
 from pcadtool.geometry import AXIAL_AXES, Grid, Volume, bounding_box
 from pcadtool.inputs import references as masks
+from pcadtool.inputs.slide_masks import read_slide_mask
+from pcadtool.inputs.tiled import matrix_grid, matrix_pixels
 from pcadtool.inputs.volumes import is_volume, read_volume_file
 from pcadtool.mri.candidates import find_candidates
 from pcadtool.mri.filters import CONNECTIVITY_26
+from pcadtool.slides.scan import CELL_UM
+from pcadtool.slides.slide import Layout
 from pcadtool.threads import core_count
 
 _OTHER_TOOLS_THRESHOLD = 0.5
@@ -66,6 +71,8 @@ def _measure(reference: Reference, own: Sequence[Result], rules: Rules) -> CaseM
     label = reference.case.flag("label")
     if not (reference.lesions or reference.zones or reference.gland) and label is None:
         raise InputError("its row has no reference; fill in `lesions`, `zones`, `gland` or `label`")
+    if own[0].findings.get("modality") == "SM":
+        return _measure_slide(reference, own[0], label, rules)
     prediction = _ours(own[0], rules) if own[0].folder else _theirs(own[0], rules)
     grid = next(volume.grid for volume in (prediction.detections, prediction.zones) if volume)
     pieces = [piece for path in reference.lesions for piece in masks.lesion_masks(path, grid, rules.lesion_segments)]
@@ -85,6 +92,36 @@ def _measure(reference: Reference, own: Sequence[Result], rules: Rules) -> CaseM
     if len(measures.lesions) == 1 and measures.lesions[0].grade == 1 and grade in ("2", "3", "4", "5"):
         measures.lesions = [measures.lesions[0]._replace(grade=int(grade))]
     return measures
+
+
+def _measure_slide(reference: Reference, result: Result, label: bool | None, rules: Rules) -> CaseMeasures:
+    findings = result.findings
+    if not reference.lesions:
+        return measure_case(reference.case, Prediction(findings["score"]), Truth(label=label), None)
+    assert result.folder
+    try:
+        dataset = pydicom.dcmread(result.folder / "probability.dcm")
+        probability = Volume(matrix_pixels(dataset), matrix_grid(dataset))
+    except Exception as error:  # a damaged file can raise anything
+        raise InputError("its probability.dcm is missing or damaged; run detect again") from error
+    # The map's corner is the slide's, so the slide's own pixels can be placed from it.
+    first_level = replace(probability.grid, spacing_mm=np.array([1000, *findings["pixel_um"][::-1]]) / 1000)
+    corner_mm = probability.grid.to_patient([0, -0.5, -0.5]) - first_level.to_patient([0, -0.5, -0.5])
+    layout = Layout(
+        findings["size_px"], findings["pixel_um"], replace(first_level, origin_mm=first_level.origin_mm + corner_mm)
+    )
+    outlines = [read_slide_mask(path, layout, CELL_UM) for path in reference.lesions]
+    probability = probability.resample(outlines[0].grid, nearest=True)
+    threshold = findings["threshold"] if rules.threshold is None else rules.threshold
+    regions, count = ndimage.label(probability.array >= max(threshold, 1e-6), CONNECTIVITY_26)
+    peaks = np.append(0, ndimage.maximum(probability.array, regions, range(1, count + 1))).astype(np.float32)
+    prediction = Prediction(
+        findings["score"], probability.with_array(peaks[regions]), probability.with_array(regions > 0), probability
+    )
+    tissue = probability.with_array((probability.array > 0).view(np.uint8))
+    return measure_case(
+        reference.case, prediction, Truth(masks.merge(outlines, probability.grid, "the reference"), tissue, label), None
+    )
 
 
 def _ours(result: Result, rules: Rules) -> Prediction:

@@ -12,16 +12,17 @@ from pathlib import Path
 from pcadtool.errors import InputError, UsageError
 from pcadtool.inputs.cohort import PATH_COLUMNS, read_rows
 from pcadtool.inputs.discovery import DicomStudy, Identity, group, identify
-from pcadtool.inputs.files import File, unpacked, walk
+from pcadtool.inputs.files import File, is_slide, slide_name, unpacked, walk
 from pcadtool.inputs.volumes import is_volume, volume_stem
 
+_PICTURES = (".png", ".jpg", ".jpeg")
 _YES = ("1", "cancer", "yes", "true", "positive", "1.0", "1,0")
 _NO = ("0", "benign", "no", "false", "negative", "0.0", "0,0")
 
 
 @dataclass(frozen=True)
 class Case:
-    """One study or set of volumes. `columns` is its cohort row."""
+    """One study, set of volumes or slide. `columns` is its cohort row."""
 
     name: str
     columns: dict[str, str] = field(default_factory=dict)
@@ -54,7 +55,12 @@ class Case:
         return [f"its `{column}` file {self.columns[column]} does not exist; correct the path" for column in absent]
 
     def scanned(self) -> Case:
-        """Return the case with the files of its `study` column listed."""
+        """Return the case with the files of its `study` column listed, or the slide in its `slide` folder found."""
+        if (folder := self.path("slide")) and folder.is_dir():
+            slides = [case for case in find_studies([folder]).cases if case.path("slide")]
+            if len(slides) != 1:
+                raise InputError(f"its `slide` folder holds {len(slides)} slides; give each its own row and folder")
+            return replace(self, columns=self.columns | slides[0].columns)
         if self.study or not (path := self.path("study")):
             return self
         if not path.exists():
@@ -103,24 +109,61 @@ def find_cases(inputs: Sequence[Path]) -> Found:
 
 
 def find_studies(roots: Sequence[Path]) -> Found:
-    """Group the files of all roots together: one study may be spread over several."""
+    """Return the MRI studies and the slides. The files of all roots are grouped together: a study may span several."""
     found = Found()
+    slides: dict[str, tuple[File, Identity | None]] = {}
 
     def identified() -> Iterator[tuple[File, Identity | None]]:
         for root in roots:
             failures, images = len(found.failures), False
+            pictures: dict[str, tuple[File, Identity | None]] = {}
             for file in _files(root, found):
+                if is_slide(file.name) or (file == File(str(root.absolute())) and root.suffix.lower() in _PICTURES):
+                    pictures[file.name] = (file, None)
+                    continue
                 identity = identify(file)
-                images = images or bool(identity and identity.study_uid)
-                yield file, identity
-            if not images and len(found.failures) == failures:
-                message = "it holds no DICOM MR images; give a study's folder or zip, or list volumes in a cohort CSV"
+                if identity and identity.slide:
+                    pictures.setdefault(identity.series_uid, (file, identity))
+                else:
+                    images = images or bool(identity and identity.study_uid)
+                    yield file, identity
+            # A screenshot or an earlier result is a slide only when the input holds nothing else.
+            sure = {key: slide for key, slide in pictures.items() if _is_scanned_slide(*slide)}
+            chosen = sure if images or any(identity for _, identity in sure.values()) else _without_ours(pictures)
+            slides.update(chosen)
+            if not images and not chosen and len(found.failures) == failures:
+                message = (
+                    "it holds no DICOM MR images or slides; give a study or slide, or list volumes in a cohort CSV"
+                )
                 found.failures.append((str(root), InputError(message)))
 
     studies, damaged = group(identified())
     found.cases = [Case(study.uid, study=study) for study in studies]
     found.damaged_files = len(damaged)
+    names: set[str] = set()
+    for key, (file, identity) in slides.items():
+        if file.member:
+            found.failures.append((file.path, InputError("a slide cannot be read inside a zip; unpack it")))
+            continue
+        in_folder = identity and not any(Path(file.path) == root.absolute() for root in roots)
+        name = key if in_folder else slide_name(file.path, lambda stem: stem.casefold() in names)
+        names.add(name.casefold())
+        found.cases.append(Case(name, {"slide": file.path}))
     return found
+
+
+def _is_scanned_slide(file: File, identity: Identity | None) -> bool:
+    if identity or not file.name.lower().endswith((".tif", ".tiff")):
+        return not (identity and identity.ours)
+    import openslide
+
+    return not file.member and bool(openslide.OpenSlide.detect_format(file.path))
+
+
+def _without_ours(slides: dict[str, tuple[File, Identity | None]]) -> dict[str, tuple[File, Identity | None]]:
+    return {
+        key: (file, identity) for key, (file, identity) in slides.items() if not (identity and identity.ours)
+    } or slides
 
 
 def _files(root: Path, found: Found) -> Iterable[File]:

@@ -24,15 +24,18 @@ _TAGS: list[int] = [Tag(keyword) for keyword in _KEYWORDS]
 _LAST_TAG = int(max(_TAGS))
 _MR_CLASSES = {"1.2.840.10008.5.1.4.1.1" + end for end in (".4", ".4.1", ".4.4", ".30")}
 _DICOMDIR_CLASS = "1.2.840.10008.1.3.10"
+WHOLE_SLIDE_CLASS = "1.2.840.10008.5.1.4.1.1.77.1.6"
 OUR_MANUFACTURER = "pcadtool"
 
 
 class Identity(NamedTuple):
-    """Where an MR file belongs. Empty UIDs mean DICOM too damaged to tell."""
+    """Where an image belongs. Empty UIDs mean DICOM too damaged to tell."""
 
     study_uid: str = ""
     series_uid: str = ""
     patient: tuple[str, ...] = ()
+    slide: bool = False  # a level of a whole-slide image
+    ours: bool = False
 
 
 @dataclass
@@ -63,7 +66,7 @@ def looks_like_dicom(stream: IO[bytes]) -> bool:
 
 
 def identify(file: File) -> Identity | None:
-    """Return None for anything but a scanner's MR image."""
+    """Return None for anything but a scanner's MR image or a slide."""
     try:
         with file.open() as stream:
             if not looks_like_dicom(stream):
@@ -76,9 +79,12 @@ def identify(file: File) -> Identity | None:
                 specific_tags=_TAGS,
             )
         sop_class = _text(header, "SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
+        ours = _text(header, "Manufacturer") == OUR_MANUFACTURER
+        if sop_class == WHOLE_SLIDE_CLASS and (series := _text(header, "SeriesInstanceUID")):
+            return Identity(_text(header, "StudyInstanceUID"), series, slide=True, ours=ours)
         if sop_class and sop_class not in _MR_CLASSES and _text(header, "SeriesInstanceUID"):
             return None
-        if sop_class == _DICOMDIR_CLASS or _text(header, "Manufacturer") == OUR_MANUFACTURER:
+        if sop_class == _DICOMDIR_CLASS or ours:
             return None
         name = str(header.get("PatientName") or "").partition("=")[0].strip("^ ").casefold()
         study, series = _text(header, "StudyInstanceUID"), _text(header, "SeriesInstanceUID")
@@ -98,7 +104,7 @@ def group(identified: Iterable[tuple[File, Identity | None]]) -> tuple[list[Dico
     in_folder: dict[tuple[str, str], set[tuple[str, str]]] = defaultdict(set)
     damaged = []
     for file, identity in identified:
-        if identity is None:
+        if identity is None or identity.slide:
             continue
         if not identity.study_uid:
             damaged.append(file)

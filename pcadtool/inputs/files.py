@@ -3,14 +3,30 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import os
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from pcadtool.errors import IncompleteStudyError, InputError, reason
 from pcadtool.inputs import limits
+
+_SLIDE_SUFFIXES = (
+    ".svs",
+    ".tif",
+    ".tiff",
+    ".ndpi",
+    ".vms",
+    ".vmu",
+    ".scn",
+    ".mrxs",
+    ".svslide",
+    ".bif",
+    ".czi",
+    ".isyntax",
+)
 
 
 class File(NamedTuple):
@@ -55,6 +71,16 @@ def walk(root: Path) -> Iterator[os.DirEntry[str]]:
                 if count > limits.MAX_FILES:
                     raise InputError(f"{root} holds over {limits.MAX_FILES:,} files; split it")
                 yield entry
+
+
+def is_slide(path: str) -> bool:
+    return path.lower().endswith(_SLIDE_SUFFIXES)
+
+
+def slide_name(path: str, taken: Callable[[str], object]) -> str:
+    """Name a slide after its file. If another has that name, add a hash of the path."""
+    stem = os.fsencode(Path(path).stem).decode(errors="replace")
+    return f"{stem}-{hashlib.sha256(os.fsencode(path)).hexdigest()[:8]}" if taken(stem) else stem
 
 
 def is_zip(path: str) -> bool:

@@ -9,17 +9,22 @@ from pcadtool.errors import InputError
 from pcadtool.inputs.cases import Case
 from pcadtool.inputs.roles import ROLE_NAMES, Choice, choose
 from pcadtool.inputs.series import Kind, Series, read_series
+from pcadtool.inputs.slides import open_case
 from pcadtool.inputs.stacks import diffusion_stacks, stack_of
+from pcadtool.slides.scan import PIXEL_UM, SURVEY_UM
+from pcadtool.slides.slide import Slide
 
 Rows = list[dict[str, Any]]
 
 
-def take_inventory(case: Case, overrides: Mapping[str, int]) -> tuple[Rows, str | None]:
-    """Return a row per series or volume, and the reason why the case would be refused, if the headers show one."""
+def take_inventory(case: Case, overrides: Mapping[str, int], mpp: float | None) -> tuple[Rows, str | None]:
+    """Return a row per series, volume or slide level, and any reason for refusal that the headers show."""
     series: list[Series] = []
     choice = Choice()
     error = None
     try:
+        if case.path("slide"):
+            return _levels(open_case(case, mpp)), None
         study = case.scanned().study
         if study is None:
             rows = [
@@ -36,6 +41,22 @@ def take_inventory(case: Case, overrides: Mapping[str, int]) -> tuple[Rows, str 
     except InputError as problem:
         error = str(problem)
     return [_row(member, choice) for member in series], error
+
+
+def _levels(slide: Slide) -> Rows:
+    analysed, surveyed = (slide.level_for(um) for um in (PIXEL_UM, SURVEY_UM))
+    uses = [("analysis", analysed, PIXEL_UM), ("finding tissue", surveyed, SURVEY_UM)]
+    return [
+        {
+            "level": level,
+            "matrix": " x ".join(str(round(n / step)) for n in slide.size_px),
+            "um_per_px": round(slide.pixel_um[0] * step, 3),
+            "role": ", ".join(role for role, used, _ in uses if used == level),
+            "reason": "; ".join(f"the coarsest that suits {um:g} µm" for _, used, um in uses if used == level)
+            or "not needed",
+        }
+        for level, step in enumerate(slide.downsamples)
+    ]
 
 
 def _row(series: Series, choice: Choice) -> dict[str, Any]:

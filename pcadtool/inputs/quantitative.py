@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from pcadtool.errors import IncompleteStudyError, InputError
-from pcadtool.geometry import Volume
+from pcadtool.geometry import Array, Volume
 from pcadtool.inputs import vendors
 from pcadtool.inputs.attributes import Attributes
 from pcadtool.inputs.series import Kind, Series, acquired
@@ -101,7 +101,7 @@ def read_dynamic(scan: Series) -> Dynamic:
     ):
         raise IncompleteStudyError(f"{scan.name}: a phase lacks some of its slices; export the dynamic series again")
     slices = [[frames[index] for index in order] for frames, order in zip(stack.slices, orders, strict=True)]
-    signal = np.array(read_planes(Stack(stack.name, stack.grid, slices))).swapaxes(0, 1)
+    signal: Array = np.array(read_planes(Stack(stack.name, stack.grid, slices))).swapaxes(0, 1)
     return Dynamic(stack.grid, signal, np.median(elapsed, axis=0), *_settings(scan))
 
 

@@ -17,6 +17,7 @@ from pcadtool.geometry import Array, Grid, Volume
 from pcadtool.inputs.attributes import Attributes, frame_attributes
 from pcadtool.inputs.series import Plane
 from pcadtool.inputs.stacks import decode, plane_grid
+from pcadtool.inputs.tiled import matrix_grid, matrix_pixels
 from pcadtool.inputs.volumes import is_volume, read_volume_file
 from pcadtool.mri.anatomy import PERIPHERAL, TRANSITION
 
@@ -157,6 +158,14 @@ def seg_grid(frames: Sequence[Attributes]) -> tuple[Grid, Array]:
 
 
 def _segments(dataset: Dataset) -> Iterator[Segment]:
+    if "TotalPixelMatrixRows" in dataset:  # on a slide
+        for item in dataset.SegmentSequence:
+            number, label = int(item.SegmentNumber), str(item.get("SegmentLabel") or "")
+            if number:
+                yield Segment(
+                    number, label, _kind(item, label), Volume(matrix_pixels(dataset, number), matrix_grid(dataset))
+                )
+        return
     frames = frame_attributes(dataset)
     grid, slices = seg_grid(frames)
     pixels = decode(dataset)

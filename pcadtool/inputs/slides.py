@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 
+import pydicom
 from PIL import Image
+from pydicom import Dataset
 
 from pcadtool.errors import IncompleteStudyError, InputError, reason
 from pcadtool.inputs import limits
+from pcadtool.inputs.cases import Case
+from pcadtool.inputs.discovery import identify
+from pcadtool.inputs.files import File
+from pcadtool.inputs.tiled import matrix_grid
 from pcadtool.slides.slide import Slide
 
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 
-
-def open_slide(path: Path, mpp: float | None = None) -> Slide:
+def open_slide(path: Path, mpp: float | None = None, coarsest_um: float = limits.SLIDE_PIXEL_RANGE_UM[1]) -> Slide:
     """`mpp` is in micrometres per pixel, and wins over the file's own value."""
     import openslide
 
@@ -39,7 +45,7 @@ def open_slide(path: Path, mpp: float | None = None) -> Slide:
     properties = source.properties
     stated = [float(properties.get(f"openslide.mpp-{axis}") or 0) for axis in "xy"]
     pixel_um = (mpp, mpp) if mpp else (stated[0], stated[1] or stated[0])
-    low, high = limits.SLIDE_PIXEL_RANGE_UM
+    low, high = limits.SLIDE_PIXEL_RANGE_UM[0], coarsest_um
     if not low <= min(pixel_um) <= max(pixel_um) <= high:
         found = (
             f"a resolution of {pixel_um[0]:g} µm per pixel, not within {low} to {high}"
@@ -64,4 +70,34 @@ def open_slide(path: Path, mpp: float | None = None) -> Slide:
                 f"part of the slide cannot be decoded ({reason(error)}); copy or export it again"
             ) from error
 
-    return Slide((width, height), pixel_um, source.level_downsamples, read_level)
+    placed = matrix_grid(levels[0]) if (levels := dicom_levels(path)) else None
+    return Slide((width, height), pixel_um, placed, source.level_downsamples, read_level)
+
+
+def open_case(case: Case, mpp: float | None = None) -> Slide:
+    """Open a case's slide. Its own `mpp` cell wins over the option."""
+    path, cell = case.scanned().path("slide"), case.columns.get("mpp")
+    if path is None:
+        raise InputError("it names no slide; fill in `slide`")
+    try:
+        return open_slide(path, float(cell.replace(",", ".")) if cell else mpp)
+    except ValueError as error:
+        raise InputError(f"`mpp` is {cell!r}; give micrometres per pixel as a number") from error
+
+
+def dicom_levels(path: Path) -> list[Dataset]:
+    """Return the headers of a DICOM slide's pyramid, finest first; nothing for other formats."""
+    identity = identify(File(str(path)))
+    if not identity or not identity.slide:
+        return []
+    files = [p for p in sorted(path.parent.iterdir()) if p.is_file() and identify(File(str(p))) == identity]
+    headers = [pydicom.dcmread(file, stop_before_pixels=True) for file in files]
+    return sorted((h for h in headers if "VOLUME" in h.ImageType), key=lambda h: -h.TotalPixelMatrixColumns)
+
+
+def slide_digest(path: Path, levels: Sequence[Dataset]) -> list[str]:
+    digests = []
+    for file in [Path(str(level.filename)) for level in levels] or [path]:
+        with file.open("rb") as stream:
+            digests.append(hashlib.file_digest(stream, "sha256").hexdigest())
+    return digests

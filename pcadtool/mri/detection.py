@@ -2,7 +2,7 @@
 
 import importlib
 
-from pcadtool.errors import InputError, ModelError
+from pcadtool.errors import InputError
 from pcadtool.geometry import Volume
 from pcadtool.methods import METHODS
 from pcadtool.models.loader import Model
@@ -11,8 +11,6 @@ from pcadtool.mri.prepare import Prepared
 
 
 def detect(prepared: Prepared, zones: Volume, model: Model, scheme: str) -> Findings:
-    if model.method not in METHODS:
-        raise ModelError(f"model {model.name} uses the unknown method {model.method}; upgrade pcadtool")
     if lacking := [channel for channel in model.channels if channel not in prepared.channels]:
         raise InputError(
             f"model {model.name} needs {' and '.join(lacking)}, which this case lacks; add it or use another model"

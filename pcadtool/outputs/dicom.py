@@ -8,6 +8,7 @@ from typing import Any
 import highdicom as hd
 import numpy as np
 from pydicom import Dataset, FileMetaDataset, uid, valuerep
+from pydicom.datadict import dictionary_VR
 
 from pcadtool import __version__
 from pcadtool.geometry import Array, Volume
@@ -20,31 +21,11 @@ DEVICE_UID = derived_uid("device")
 
 
 class Context:
-    """Builds objects that belong to the source's study and lie on its grid.
+    """Builds objects that belong to the study of `first`. `images` are what they are derived from."""
 
-    highdicom gets one plain stand-in image per slice, whatever the source's encoding or faults.
-    `encode` points the references at the real instances and frames.
-    """
-
-    def __init__(self, source: Source, provenance: Provenance) -> None:
-        self.grid, self.provenance = source.grid, provenance
-        self._first = source.headers[0]
-        self._frames: dict[str, tuple[Dataset, int]] = {}
-        template = _template(self._first, source)
-        self.images = []
-        for index, (header, frame) in enumerate(source.slices):
-            image = Dataset(dict(template.items()))
-            image.file_meta = template.file_meta
-            stand_in = header.SOPInstanceUID
-            if header.get("SOPClassUID") != uid.MRImageStorage:
-                stand_in = derived_uid("frame", index)
-                self._frames[stand_in] = (header, frame)
-            image.add_new("SOPInstanceUID", "UI", stand_in)
-            image.add_new("ImagePositionPatient", "DS", decimals(self.grid.to_patient([index, 0, 0])))
-            self.images.append(image)
-
-    def on_grid(self, volume: Volume) -> Array:
-        return volume.resample(self.grid).array
+    def __init__(self, first: Dataset, provenance: Provenance) -> None:
+        self._first, self.provenance = first, provenance
+        self.images: list[Dataset] = []
 
     @property
     def algorithm(self) -> hd.AlgorithmIdentificationSequence:
@@ -76,11 +57,41 @@ class Context:
         dataset.pop("SpecificCharacterSet", None)
         if self._first.get("SpecificCharacterSet"):
             dataset.SpecificCharacterSet = self._first.SpecificCharacterSet
-        if self._frames:
-            self._redirect(dataset, "")
         buffer = io.BytesIO()
         dataset.save_as(buffer, enforce_file_format=True)
         return buffer.getvalue()
+
+
+class StackContext(Context):
+    """Builds objects that belong to the source's study and lie on its grid.
+
+    highdicom gets one plain stand-in image per slice, whatever the source's encoding or faults.
+    `encode` points the references at the real instances and frames.
+    """
+
+    def __init__(self, source: Source, provenance: Provenance) -> None:
+        super().__init__(source.headers[0], provenance)
+        self.grid = source.grid
+        self._frames: dict[str, tuple[Dataset, int]] = {}
+        template = _template(self._first, source)
+        for index, (header, frame) in enumerate(source.slices):
+            image = Dataset(dict(template.items()))
+            image.file_meta = template.file_meta
+            stand_in = header.SOPInstanceUID
+            if header.get("SOPClassUID") != uid.MRImageStorage:
+                stand_in = derived_uid("frame", index)
+                self._frames[stand_in] = (header, frame)
+            image.add_new("SOPInstanceUID", "UI", stand_in)
+            image.add_new("ImagePositionPatient", "DS", decimals(self.grid.to_patient([index, 0, 0])))
+            self.images.append(image)
+
+    def on_grid(self, volume: Volume) -> Array:
+        return volume.resample(self.grid).array
+
+    def encode(self, dataset: Dataset) -> bytes:
+        if self._frames:
+            self._redirect(dataset, "")
+        return super().encode(dataset)
 
     def _redirect(self, dataset: Dataset, parent: str) -> None:
         for element in dataset:
@@ -104,11 +115,16 @@ def decimals(values: Array) -> list[str]:
     return [f"{value + 0.0:.9g}" for value in np.round(np.ravel(values), 9)]
 
 
-def _template(header: Dataset, source: Source) -> Dataset:
-    image = Dataset()
-    for keyword in REQUIRED_KEYWORDS + OPTIONAL_KEYWORDS:
-        if keyword in REQUIRED_KEYWORDS or header.get(keyword):
-            setattr(image, keyword, header.get(keyword) or "")
+def item(**values: object) -> Dataset:
+    dataset = Dataset()
+    dataset.update(values)  # type: ignore[arg-type]
+    return dataset
+
+
+def with_valid_identity(image: Dataset) -> Dataset:
+    """Add the attributes that highdicom requires, and blank those that it or a validator would reject."""
+    for keyword in REQUIRED_KEYWORDS:
+        image.add_new(keyword, dictionary_VR(keyword), image.get(keyword) or "")
     image.pop("SpecificCharacterSet", None)  # highdicom rejects the Japanese ones; `encode` puts it back
     # Anonymisers leave values that are not valid; ours must be.
     for keyword, parse in (("PatientBirthDate", valuerep.DA), ("StudyDate", valuerep.DA), ("StudyTime", valuerep.TM)):
@@ -120,6 +136,15 @@ def _template(header: Dataset, source: Source) -> Dataset:
         image.PatientSex = ""
     if "DeidentificationMethod" not in image and "DeidentificationMethodCodeSequence" not in image:
         image.pop("PatientIdentityRemoved", None)
+    return image
+
+
+def _template(header: Dataset, source: Source) -> Dataset:
+    image = Dataset()
+    for keyword in REQUIRED_KEYWORDS + OPTIONAL_KEYWORDS:
+        if header.get(keyword):
+            setattr(image, keyword, header.get(keyword))
+    with_valid_identity(image)
     image.setdefault("FrameOfReferenceUID", derived_uid("space", image.SeriesInstanceUID))
     grid = source.grid
     image.SOPClassUID, image.Modality = uid.MRImageStorage, "MR"

@@ -13,7 +13,7 @@ from pcadtool.inputs.studies import Source
 from pcadtool.mri.findings import Findings
 from pcadtool.mri.prepare import Prepared
 from pcadtool.outputs import pictures, segmentation
-from pcadtool.outputs.dicom import Context
+from pcadtool.outputs.dicom import StackContext
 from pcadtool.outputs.pages import render
 from pcadtool.outputs.parametric_map import PROBABILITY, parametric_map
 from pcadtool.outputs.provenance import Provenance
@@ -38,7 +38,7 @@ def detection_files(
             pictures.key_image(findings, prepared, t2w, point, marked=bool(findings.lesions)) for point in points_mm
         ]
         diagram = pictures.section_diagram(findings)
-        files = _dicom_files(findings, keys, diagram, Context(source, provenance)) if source else {}
+        files = _dicom_files(findings, keys, diagram, StackContext(source, provenance)) if source else {}
         files["report.html"] = render(
             "mri.html",
             findings=findings,
@@ -56,7 +56,7 @@ def detection_files(
 
 
 def _dicom_files(
-    findings: Findings, keys: list[Image.Image], diagram: Image.Image, context: Context
+    findings: Findings, keys: list[Image.Image], diagram: Image.Image, context: StackContext
 ) -> dict[str, bytes]:
     lesions = segmentation.lesion_segmentation(findings, context)
     sections = segmentation.section_segmentation(findings, context)

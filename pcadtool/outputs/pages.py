@@ -11,10 +11,10 @@ from pcadtool import __version__
 from pcadtool.outputs.provenance import RESEARCH_NOTICE
 
 
-def _data_uri(picture: Image.Image) -> str:
+def _data_uri(picture: Image.Image, kind: str = "PNG") -> str:
     buffer = io.BytesIO()
-    picture.save(buffer, "PNG", compress_level=2)
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+    picture.save(buffer, kind, compress_level=2, quality=90)
+    return f"data:image/{kind.lower()};base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
 def _percent(share: float) -> str:

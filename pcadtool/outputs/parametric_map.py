@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import highdicom as hd
 import numpy as np
 from pydicom import Dataset
 from pydicom.sr.coding import Code
 
-from pcadtool.geometry import Volume
+from pcadtool.geometry import Array, Volume
 from pcadtool.outputs import codes
-from pcadtool.outputs.dicom import Context
+from pcadtool.outputs.dicom import Context, StackContext
 
 
 class Quantity(NamedTuple):
@@ -37,8 +37,8 @@ QUANTITIES = (
 )
 
 
-def parametric_map(values: Volume, quantity: Quantity, context: Context) -> Dataset:
-    pixels = context.on_grid(values).astype(np.float32, copy=False)
+def map_arguments(pixels: Array, quantity: Quantity, context: Context) -> dict[str, Any]:
+    """Return the constructor arguments that do not depend on the geometry."""
     low, high = map(float, quantity.window or (0, round(np.percentile(pixels, 99.9)) + 1))
     mapping = hd.pm.RealWorldValueMapping(
         lut_label=quantity.name.upper(),
@@ -49,18 +49,20 @@ def parametric_map(values: Volume, quantity: Quantity, context: Context) -> Data
         intercept=0.0,
         quantity_definition=quantity.code,
     )
-    dataset = hd.pm.ParametricMap(
-        source_images=context.images,
-        pixel_array=pixels,
-        contains_recognizable_visual_features=False,
-        real_world_value_mappings=[mapping],
-        voi_lut_transformations=[
+    return context.arguments(quantity.name, quantity.series_number, quantity.name) | {
+        "contains_recognizable_visual_features": False,
+        "real_world_value_mappings": [mapping],
+        "voi_lut_transformations": [
             hd.VOILUTTransformation((low + high) / 2, high - low, voi_lut_function="LINEAR_EXACT")
         ],
-        content_label=quantity.name.upper(),
-        content_description="Research use only, unverified",
-        **context.arguments(quantity.name, quantity.series_number, quantity.name),
-    )
+        "content_label": quantity.name.upper(),
+        "content_description": "Research use only, unverified",
+    }
+
+
+def parametric_map(values: Volume, quantity: Quantity, context: StackContext) -> Dataset:
+    pixels = context.on_grid(values).astype(np.float32, copy=False)
+    dataset = hd.pm.ParametricMap(context.images, pixels, **map_arguments(pixels, quantity, context))
     _ascend(dataset, context)
     anatomy = Dataset()
     anatomy.AnatomicRegionSequence = [hd.sr.CodedConcept.from_code(codes.PROSTATE)]
@@ -69,7 +71,7 @@ def parametric_map(values: Volume, quantity: Quantity, context: Context) -> Data
     return dataset
 
 
-def _ascend(dataset: Dataset, context: Context) -> None:
+def _ascend(dataset: Dataset, context: StackContext) -> None:
     """Store frames ascending along the normal: OHIF and dcmqi mirror any other order head to foot."""
     groups = dataset.PerFrameFunctionalGroupsSequence
     positions = np.array([group.PlanePositionSequence[0].ImagePositionPatient for group in groups], float)

@@ -6,7 +6,7 @@ import functools
 
 import contourpy
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from pcadtool.geometry import Array, Grid, Volume
 from pcadtool.mri.anatomy import PERIPHERAL, TRANSITION
@@ -25,6 +25,23 @@ def outlines(mask: Array) -> list[Array]:
     """Return the closed edges of a 2D mask as (column, row) points; pixel centres are whole numbers."""
     lines = contourpy.contour_generator(z=np.pad(mask, 1).astype(float)).lines(0.5)
     return [np.asarray(line) - 1 for line in lines]
+
+
+def polygons(mask: Array) -> list[list[Array]]:
+    """Return each part of a 2D mask as its outer ring, then its holes, in the coordinates of `outlines`."""
+    points, offsets = contourpy.contour_generator(z=np.pad(mask, 1).astype(float), fill_type="OuterOffset").filled(
+        0.5, 2
+    )  # type: ignore[misc]
+    return [
+        np.split(np.asarray(part) - 1, np.asarray(starts)[1:-1]) for part, starts in zip(points, offsets, strict=True)
+    ]
+
+
+def heat_overlay(rgb: Array, probability: Array) -> Array:
+    """Tint a picture from yellow to red."""
+    heat = np.array([255, 230, 0]) - probability[..., None] * np.array([0, 230, 0])
+    opacity = np.clip(probability[..., None] * 1.6, 0, 0.7)
+    return np.asarray(rgb * (1 - opacity) + heat * opacity)
 
 
 def key_image(
@@ -50,10 +67,7 @@ def key_image(
     panels["High b"] = grey(
         plane(prepared.volume(prepared.hbv)), max(2.5, float(np.percentile(prepared.hbv[prepared.gland], 99.8)))
     )
-    probability = plane(findings.probability)[..., None]
-    heat = np.array([255, 230, 0]) - probability * np.array([0, 230, 0])
-    opacity = np.clip(probability * 1.6, 0, 0.75)
-    panels["Probability"] = next(iter(panels.values())) * (1 - opacity) + heat * opacity
+    panels["Probability"] = heat_overlay(next(iter(panels.values())), plane(findings.probability))
 
     gland = outlines(plane(findings.zones.with_array(findings.zones.array > 0)) > 0.5)
     lesions = outlines(plane(findings.zones.with_array(findings.lesion_labels.array > 0)) > 0.5)
@@ -82,6 +96,17 @@ def key_image(
         for text, place in labels.items():
             draw.text(place, text, "white", font(14), "lm", stroke_width=1, stroke_fill="black")
         picture.paste(panel, (index * _PANEL_PX, 0))
+    return picture
+
+
+def checkerboard(t2w: Array, section_darkness: Array, cancer: Array) -> Image.Image:
+    """Show the slice, the registered section, and both in alternating squares."""
+    grey = np.repeat(np.clip(t2w / np.percentile(t2w, 99.5), 0, 1)[..., None] * 255, 3, axis=2)
+    odd = (np.indices(t2w.shape) // 16).sum(axis=0)[..., None] % 2 == 1
+    panels = np.hstack([grey, 255 - section_darkness, np.where(odd, grey, 255 - section_darkness)])
+    picture = ImageOps.scale(Image.fromarray(np.clip(panels, 0, 255).astype(np.uint8)), 3)
+    for line in outlines(np.tile(cancer, 3)):
+        ImageDraw.Draw(picture).line((3 * line + 1).ravel().tolist(), LESION_COLOUR, 2)
     return picture
 
 

@@ -61,8 +61,9 @@ def findings_json(findings: Findings, provenance: Provenance, motion_mm: Array, 
     )
 
 
-def to_json(content: dict[str, Any]) -> bytes:
+def to_json(content: dict[str, Any], indent: int | None = 1) -> bytes:
     """Arrays are points in millimetres, which need two decimals."""
     return (
-        json.dumps(content, indent=1, allow_nan=False, default=lambda point: (np.round(point, 2) + 0.0).tolist()) + "\n"
+        json.dumps(content, indent=indent, allow_nan=False, default=lambda point: (np.round(point, 2) + 0.0).tolist())
+        + "\n"
     ).encode()

@@ -6,12 +6,12 @@ import highdicom as hd
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
-from pcadtool.outputs.dicom import Context
+from pcadtool.outputs.dicom import StackContext
 from pcadtool.outputs.pictures import font
 from pcadtool.outputs.provenance import RESEARCH_NOTICE
 
 
-def secondary_captures(pictures: Sequence[tuple[str, Image.Image]], context: Context) -> list[bytes]:
+def secondary_captures(pictures: Sequence[tuple[str, Image.Image]], context: StackContext) -> list[bytes]:
     """Return one series, an image per captioned picture."""
     encoded = []
     for number, (caption, picture) in enumerate(pictures, 1):

@@ -2,36 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
-import highdicom as hd
 import numpy as np
 from highdicom import sr
 from pydicom import Dataset
-from pydicom.sr.coding import Code
 
-from pcadtool import __version__
 from pcadtool.geometry import Array, Volume
 from pcadtool.mri.findings import KINETICS, NEGATIVE, NOT_ASSESSED, POSITIVE, Findings, Lesion, Section
-from pcadtool.outputs import codes
-from pcadtool.outputs.dicom import DEVICE_UID, Context
+from pcadtool.outputs import codes, reports
+from pcadtool.outputs.dicom import StackContext
 from pcadtool.outputs.parametric_map import QUANTITIES
 from pcadtool.outputs.pictures import outlines
-from pcadtool.outputs.provenance import RESEARCH_NOTICE, derived_uid
+from pcadtool.outputs.provenance import RESEARCH_NOTICE
 
 _STATUS = {POSITIVE: codes.PRESENT, NEGATIVE: codes.ABSENT, NOT_ASSESSED: codes.NOT_EVALUATED}
 
 
-def lesion_report(findings: Findings, segmentation: Dataset, context: Context) -> Dataset:
+def lesion_report(findings: Findings, segmentation: Dataset, context: StackContext) -> Dataset:
     """OHIF draws a report titled 126000, but goes blank if any tracked thing lacks an outline."""
     groups = [group for lesion in findings.lesions for group in _lesion_groups(lesion, findings, segmentation, context)]
     groups.append(_gland_group(findings, context, outlined=bool(groups)))
     title = codes.IMAGING_REPORT if findings.lesions else codes.ONCOLOGY_REPORT
-    return _document(context, ("report", 5, "lesion report"), title, groups, [segmentation] if findings.lesions else [])
+    return reports.document(
+        context, ("report", 5, "lesion report"), title, groups, [segmentation] if findings.lesions else []
+    )
 
 
-def biopsy_report(findings: Findings, segmentation: Dataset, context: Context) -> Dataset:
+def biopsy_report(findings: Findings, segmentation: Dataset, context: StackContext) -> Dataset:
     numbers = {segment.TrackingID: segment.SegmentNumber for segment in segmentation.SegmentSequence}
     groups = [_gland_group(findings, context, outlined=False)]
     groups += [_section_group(s, numbers.get(str(s.name)), segmentation, context) for s in findings.sections]
@@ -40,27 +38,27 @@ def biopsy_report(findings: Findings, segmentation: Dataset, context: Context) -
         str(s.name): s.target_lps_mm for s in findings.sections if s.status == POSITIVE and s.target_lps_mm is not None
     }
     groups += [_target_group(name, target_mm, context) for name, target_mm in targets.items()]
-    return _document(context, ("biopsy", 6, "biopsy sections"), codes.ONCOLOGY_REPORT, groups, [segmentation])
+    return reports.document(context, ("biopsy", 6, "biopsy sections"), codes.ONCOLOGY_REPORT, groups, [segmentation])
 
 
-def _lesion_groups(lesion: Lesion, findings: Findings, segmentation: Dataset, context: Context) -> list[Any]:
+def _lesion_groups(lesion: Lesion, findings: Findings, segmentation: Dataset, context: StackContext) -> list[Any]:
     name = f"Lesion {lesion.number}"
     sites = [sr.FindingSite(codes.ZONES[lesion.zone], codes.LATERALITY[lesion.side])]
-    common: dict[str, Any] = {"tracking_identifier": _tracking(name, context), "finding_type": codes.LESION}
+    common: dict[str, Any] = {"tracking_identifier": reports.tracking(name, context), "finding_type": codes.LESION}
     volumetric = sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
         referenced_segment=_segment(segmentation, lesion.number, context),
         finding_category=codes.ABNORMAL_STRUCTURE,
         finding_sites=sites,
         measurements=[
-            _probability(lesion.probability, _algorithm(context)),
-            _measurement(codes.VOLUME, lesion.volume_ml, codes.MILLILITRE),
-            _measurement(codes.LONG_AXIS, lesion.longest_diameter_mm, codes.MILLIMETRE, 1),
-            _measurement(codes.ADC, lesion.adc_mean_um2_s, codes.UM2_PER_S, 0, derivation=codes.MEAN),
+            reports.probability(lesion.probability, reports.algorithm(context)),
+            reports.measurement(codes.VOLUME, lesion.volume_ml, codes.MILLILITRE),
+            reports.measurement(codes.LONG_AXIS, lesion.longest_diameter_mm, codes.MILLIMETRE, 1),
+            reports.measurement(codes.ADC, lesion.adc_mean_um2_s, codes.UM2_PER_S, 0, derivation=codes.MEAN),
             *_kinetics(lesion),
         ],
         **common,
     )
-    _comment(volumetric, f"{name}: sections {', '.join(lesion.sections)}; {_target_text(lesion.target_lps_mm)}")
+    reports.comment(volumetric, f"{name}: sections {', '.join(lesion.sections)}; {_target_text(lesion.target_lps_mm)}")
     mask = findings.zones.with_array(findings.lesion_labels.array == lesion.number)
     planar = sr.PlanarROIMeasurementsAndQualitativeEvaluations(
         referenced_region=_outline(mask, lesion.target_lps_mm, context), finding_sites=sites, **common
@@ -70,23 +68,23 @@ def _lesion_groups(lesion: Lesion, findings: Findings, segmentation: Dataset, co
 
 def _kinetics(lesion: Lesion) -> list[sr.Measurement]:
     return [
-        _measurement(q.code, lesion.kinetics[KINETICS[q.name]], q.unit, derivation=codes.MEDIAN, method=codes.TOFTS)
+        reports.measurement(
+            q.code, lesion.kinetics[KINETICS[q.name]], q.unit, derivation=codes.MEDIAN, method=codes.TOFTS
+        )
         for q in QUANTITIES
         if lesion.kinetics and q.name in ("ktrans", "ve", "kep")
     ]
 
 
-def _gland_group(findings: Findings, context: Context, *, outlined: bool) -> Any:
+def _gland_group(findings: Findings, context: StackContext, *, outlined: bool) -> Any:
     common: dict[str, Any] = {
-        "tracking_identifier": _tracking("Prostate", context),
+        "tracking_identifier": reports.tracking("Prostate", context),
         "finding_sites": [sr.FindingSite(codes.PROSTATE)],
         "measurements": [
-            _probability(findings.score, _algorithm(context)),
-            _measurement(codes.VOLUME, findings.gland_volume_ml, codes.MILLILITRE, 1),
+            reports.probability(findings.score, reports.algorithm(context)),
+            reports.measurement(codes.VOLUME, findings.gland_volume_ml, codes.MILLILITRE, 1),
         ],
-        "qualitative_evaluations": [
-            sr.QualitativeEvaluation(codes.PRESENT if findings.lesions else codes.ABSENT, codes.NEOPLASM)
-        ],
+        "qualitative_evaluations": [reports.presence(bool(findings.lesions))],
     }
     group: Any
     if outlined:
@@ -97,16 +95,16 @@ def _gland_group(findings: Findings, context: Context, *, outlined: bool) -> Any
         )
     else:
         group = sr.MeasurementsAndQualitativeEvaluations(**common)
-    _comment(group, f"Conclusion: {findings.conclusion}. Low-grade cancer is not sought.")
-    _comment(
+    reports.comment(group, f"Conclusion: {findings.conclusion}. Low-grade cancer is not sought.")
+    reports.comment(
         group, f"Model score {findings.score:.0%}, gland volume {findings.gland_volume_ml:.0f} ml. {RESEARCH_NOTICE}"
     )
     return group
 
 
-def _section_group(section: Section, segment: int | None, segmentation: Dataset, context: Context) -> Any:
+def _section_group(section: Section, segment: int | None, segmentation: Dataset, context: StackContext) -> Any:
     common: dict[str, Any] = {
-        "tracking_identifier": _tracking(str(section.name), context),
+        "tracking_identifier": reports.tracking(str(section.name), context),
         "finding_sites": [sr.FindingSite(codes.section_site(section.name), codes.LATERALITY.get(section.name.side))],
         "qualitative_evaluations": [sr.QualitativeEvaluation(_STATUS[section.status], codes.NEOPLASM)],
     }
@@ -115,8 +113,8 @@ def _section_group(section: Section, segment: int | None, segmentation: Dataset,
         detail = f"highest probability {section.probability:.0%}, involved volume {section.involved_ml:.2f} ml, "
         detail += _target_text(section.target_lps_mm)
         common["measurements"] = [
-            _probability(section.probability),
-            _measurement(codes.VOLUME, section.involved_ml, codes.MILLILITRE),
+            reports.probability(section.probability),
+            reports.measurement(codes.VOLUME, section.involved_ml, codes.MILLILITRE),
         ]
     group = (
         sr.MeasurementsAndQualitativeEvaluations(**common)
@@ -126,20 +124,16 @@ def _section_group(section: Section, segment: int | None, segmentation: Dataset,
         )
     )
     # Viewers that show a report as plain text leave out the concept names.
-    _comment(group, f"{section.name}: {section.status} ({detail})")
+    reports.comment(group, f"{section.name}: {section.status} ({detail})")
     return group
 
 
-def _tracking(name: str, context: Context) -> sr.TrackingIdentifier:
-    return sr.TrackingIdentifier(context.provenance.uid(name), name)
-
-
-def _segment(segmentation: Dataset, number: int, context: Context) -> sr.ReferencedSegment:
+def _segment(segmentation: Dataset, number: int, context: StackContext) -> sr.ReferencedSegment:
     series = sr.SourceSeriesForSegmentation(context.images[0].SeriesInstanceUID)
     return sr.ReferencedSegment(segmentation.SOPClassUID, segmentation.SOPInstanceUID, number, source_series=series)
 
 
-def _outline(mask: Volume, point_mm: Array, context: Context) -> sr.ImageRegion:
+def _outline(mask: Volume, point_mm: Array, context: StackContext) -> sr.ImageRegion:
     """Outline a mask on the source slice through a point. SCOORD counts from a pixel's corner."""
     index = round(context.grid.to_index(point_mm)[0])
     plane = context.grid.crop((slice(index, index + 1), *(slice(0, n) for n in context.grid.shape[1:])))
@@ -147,58 +141,13 @@ def _outline(mask: Volume, point_mm: Array, context: Context) -> sr.ImageRegion:
     return sr.ImageRegion("POLYLINE", points, sr.SourceImageForRegion.from_source_image(context.images[index]))
 
 
-def _measurement(name: Code, value: float, unit: Code, digits: int = 3, **details: Any) -> sr.Measurement:
-    return sr.Measurement(name, round(value, digits), unit, **details)
-
-
-def _probability(value: float, algorithm: sr.AlgorithmIdentification | None = None) -> sr.Measurement:
-    return _measurement(
-        codes.PROBABILITY, 100 * value, codes.PERCENT, 1, derivation=codes.MAXIMUM, algorithm_id=algorithm
-    )
-
-
-def _target_group(name: str, target_mm: Array, context: Context) -> Any:
+def _target_group(name: str, target_mm: Array, context: StackContext) -> Any:
     """Mark where a needle should aim. The tracking UID ties the point to its lesion or section."""
     point = sr.ImageRegion3D("POINT", np.array([target_mm]), context.images[0].FrameOfReferenceUID)
     return sr.PlanarROIMeasurementsAndQualitativeEvaluations(
-        _tracking(name, context), point, geometric_purpose=codes.CENTER
+        reports.tracking(name, context), point, geometric_purpose=codes.CENTER
     )
 
 
 def _target_text(target_mm: Array) -> str:
     return "target L {:.1f}, P {:.1f}, S {:.1f} mm".format(*target_mm)
-
-
-def _algorithm(context: Context) -> sr.AlgorithmIdentification:
-    return sr.AlgorithmIdentification("pcadtool", __version__, context.provenance.parameters)
-
-
-def _comment(group: Any, text: str) -> None:
-    group[0].ContentSequence.append(sr.TextContentItem(codes.COMMENT, text, "CONTAINS"))
-
-
-def _document(
-    context: Context, naming: tuple[str, int, str], title: Code, groups: Sequence[Any], evidence: Sequence[Dataset]
-) -> Dataset:
-    for index, group in enumerate(groups):
-        group[0].ObservationUID = context.provenance.uid(naming[0], "observation", index)
-    device = sr.DeviceObserverIdentifyingAttributes(DEVICE_UID, "pcadtool", "pcadtool", "pcadtool")
-    observer = sr.ObservationContext(
-        observer_device_context=sr.ObserverContext(sr.CodedConcept.from_code(codes.DEVICE), device)
-    )
-    report = sr.MeasurementReport(observer, codes.PROSTATE_MRI, groups, title)
-    document = hd.sr.Comprehensive3DSR(
-        evidence=[*context.images, *evidence], content=report[0], is_complete=True, **context.arguments(*naming)
-    )
-    if replaced := context.provenance.replaces:
-        document.PredecessorDocumentsSequence = [_predecessor(document, replaced["fingerprint"], naming[0])]
-    return document
-
-
-def _predecessor(document: Dataset, fingerprint: str, name: str) -> Dataset:
-    instance, series, study = Dataset(), Dataset(), Dataset()
-    instance.ReferencedSOPClassUID = document.SOPClassUID
-    instance.ReferencedSOPInstanceUID = derived_uid(fingerprint, name)
-    series.SeriesInstanceUID, series.ReferencedSOPSequence = derived_uid(fingerprint, name, "series"), [instance]
-    study.StudyInstanceUID, study.ReferencedSeriesSequence = document.StudyInstanceUID, [series]
-    return study

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import time
 import traceback
@@ -9,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pcadtool.errors import IncompleteStudyError, ModelError, OutputError, PcadError
+from pcadtool.errors import IncompleteStudyError, InputError, ModelError, OutputError, PcadError
 from pcadtool.inputs.cases import Case
 from pcadtool.outputs import folder as result_folder
 from pcadtool.outputs.provenance import Provenance
@@ -17,6 +18,14 @@ from pcadtool.pipeline.job import DONE, FAILED, UNCHANGED, Job, Outcome
 
 Files = dict[str, bytes]
 Lap = Callable[[str], None]  # notes that a stage has ended
+# By command, and whether the case is a slide.
+_STEPS = {
+    ("detect", False): "mri.detection",
+    ("detect", True): "slides.detection",
+    ("segment", False): "mri.segmentation",
+    ("maps", False): "maps.mapping",
+    ("map-histology", False): "histology.mapping",
+}
 
 
 @dataclass(frozen=True)
@@ -53,9 +62,17 @@ def run_case(case: Case, job: Job) -> Outcome:
         return Outcome(case.name, FAILED, message, cause="input")
 
 
-def _run(case: Case, job: Job) -> Outcome:
-    from pcadtool.pipeline import maps, mri
+def _steps(case: Case, job: Job) -> Callable[[Case, Job], Work]:
+    """Import only what this kind of case needs."""
+    name = _STEPS.get((job.command, "slide" in case.columns))
+    if name is None:
+        raise InputError(f"`{job.command}` is for MRI; run `detect` on slides")
+    module, function = name.split(".")
+    steps: Callable[[Case, Job], Work] = getattr(importlib.import_module(f"pcadtool.pipeline.{module}"), function)
+    return steps
 
+
+def _run(case: Case, job: Job) -> Outcome:
     seconds: dict[str, float] = {}
     started = time.perf_counter()
 
@@ -64,7 +81,7 @@ def _run(case: Case, job: Job) -> Outcome:
 
     folder = job.out / case.folder_name
     result_folder.recover(folder)
-    work = {"detect": mri.detection, "segment": mri.segmentation, "maps": maps.mapping}[job.command](case, job)
+    work = _steps(case, job)(case, job)
     lap("read")
     earlier = result_folder.read_manifest(folder)
     same = earlier is not None and earlier["fingerprint"] == work.provenance.fingerprint

@@ -10,8 +10,16 @@ DONE, UNCHANGED, FAILED = "done", "unchanged", "failed"
 
 
 @dataclass(frozen=True)
+class Histology:
+    section: Path
+    outline: Path
+    slice: int  # counted from 1 at the feet
+    mirror: bool
+
+
+@dataclass(frozen=True)
 class Job:
-    command: str  # detect, segment or maps
+    command: str  # detect, segment, maps or map-histology
     out: Path
     method: str | None = None
     models: tuple[Path, ...] = ()
@@ -19,6 +27,11 @@ class Job:
     series: dict[str, int] = field(default_factory=dict)  # role -> series number
     zones: Path | None = None
     cohort_zones: bool = False
+    mpp: float | None = None
+    patient: str = ""  # these three identify a slide that is not DICOM
+    accession: str = ""
+    specimen: str = ""
+    histology: Histology | None = None
     kinetics: bool = False
     secondary_capture: bool = False
 

@@ -9,7 +9,7 @@ from pcadtool.inputs.cases import Case
 from pcadtool.inputs.studies import load_for_maps
 from pcadtool.mri.diffusion import compute_high_b, fit_adc
 from pcadtool.mri.quantities import quantitative_maps
-from pcadtool.outputs.dicom import Context
+from pcadtool.outputs.dicom import StackContext
 from pcadtool.outputs.parametric_map import QUANTITIES, parametric_map
 from pcadtool.outputs.provenance import Provenance
 from pcadtool.outputs.research import nifti
@@ -32,7 +32,7 @@ def mapping(case: Case, job: Job) -> Work:
         written = {}
         for quantity in QUANTITIES:
             if values := maps.get(quantity.name):
-                context = Context(next(s for s in sources if s.grid.matches(values.grid)), provenance)
+                context = StackContext(next(s for s in sources if s.grid.matches(values.grid)), provenance)
                 written[f"{quantity.name}.dcm"] = context.encode(parametric_map(values, quantity, context))
                 written[f"{quantity.name}.nii.gz"] = nifti(values)
         if not written:

@@ -1,32 +1,49 @@
 """Which model does which part of a job."""
 
-from pcadtool.errors import UsageError
+from pcadtool.errors import InputError, ModelError, UsageError
+from pcadtool.methods import METHODS
 from pcadtool.models.loader import Model, bundled_model, load_model
 from pcadtool.pipeline.job import Job
 
+_DEFAULTS = {"anatomy": "anatomy", "MRI": "default", "slides": "slide-default"}
+
 
 def anatomy_model(job: Job) -> Model:
-    return _given(job, anatomy=True) or bundled_model("anatomy")
+    return _given(job).get("anatomy") or bundled_model("anatomy")
 
 
-def detector_model(job: Job) -> Model:
-    model = _given(job, anatomy=False)
-    if model and job.method not in (None, model.method):
-        raise UsageError(f"model {model.name} is of method {model.method}; give --method or --model, not both")
-    return model or bundled_model(job.method or "default")
+def detector_model(job: Job, kind: str) -> Model:
+    """Return the detector for `MRI` or `slides`. One that was asked for is never quietly swapped for another."""
+    given = _given(job)
+    given.pop("anatomy", None)
+    if job.method not in (None, "default"):
+        given.setdefault(_kind(job.method), bundled_model(job.method))
+    if given and kind not in given:
+        (model,) = given.values()
+        raise InputError(f"model {model.name} is not for {kind}; leave out --method and --model, or add one for {kind}")
+    return given.get(kind) or bundled_model(_DEFAULTS[kind])
 
 
 def check_models(job: Job) -> None:
     """Refuse a bad model once, before any case is read."""
-    anatomy_model(job)
-    if job.command == "detect":
-        detector_model(job)
-    elif model := _given(job, anatomy=False):
-        raise UsageError(f"model {model.name} detects cancer; `{job.command}` takes one trained with --method anatomy")
+    for kind, model in _given(job).items():
+        if kind != "anatomy" and job.command != "detect":
+            raise UsageError(
+                f"model {model.name} detects cancer; `{job.command}` takes one trained with --method anatomy"
+            )
+        if job.method and kind == _kind(job.method) and job.method != model.method:
+            raise UsageError(f"model {model.name} is of method {model.method}; give --method or --model, not both")
 
 
-def _given(job: Job, *, anatomy: bool) -> Model | None:
-    models = [model for model in map(load_model, job.models) if (model.method == "anatomy") == anatomy]
-    if len(models) > 1:
-        raise UsageError(f"models {models[0].name} and {models[1].name} do the same job; give --model only one of them")
-    return models[0] if models else None
+def _kind(method: str) -> str:
+    return "anatomy" if method == "anatomy" else "slides" if METHODS[method].slides else "MRI"
+
+
+def _given(job: Job) -> dict[str, Model]:
+    models: dict[str, Model] = {}
+    for model in map(load_model, job.models):
+        if model.method not in METHODS:
+            raise ModelError(f"model {model.name} uses the unknown method {model.method}; upgrade pcadtool")
+        if (other := models.setdefault(_kind(model.method), model)) is not model:
+            raise UsageError(f"models {other.name} and {model.name} do the same job; give --model only one of them")
+    return models

@@ -27,7 +27,7 @@ from pcadtool.pipeline.models import anatomy_model, detector_model
 
 
 def detection(case: Case, job: Job) -> Work:
-    models = {"detector": detector_model(job), "anatomy model": anatomy_model(job)}
+    models = {"detector": detector_model(job, "MRI"), "anatomy model": anatomy_model(job)}
     extras = {*models["detector"].channels, *["dce"] * job.kinetics} & {*EXTRAS}
     study, source = load_study(case, job.series, extras=extras)
     if job.kinetics and study.dynamic is None:
@@ -70,10 +70,10 @@ def segmentation(case: Case, job: Job) -> Work:
         lap("anatomy")
         files = {"zones.nii.gz": nifti(zones)}
         if source:
-            from pcadtool.outputs.dicom import Context
+            from pcadtool.outputs.dicom import StackContext
             from pcadtool.outputs.segmentation import zone_segmentation
 
-            context = Context(source, provenance)
+            context = StackContext(source, provenance)
             files["anatomy.dcm"] = context.encode(zone_segmentation(zones, context))
         volume_ml = anatomy.gland_volume_ml(zones)
         return files, {"conclusion": f"gland of {volume_ml:.1f} mL", "gland_volume_ml": round(volume_ml, 1)}

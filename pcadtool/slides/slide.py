@@ -9,27 +9,22 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from pcadtool.geometry import Array
+from pcadtool.geometry import Array, Grid
 
+_USUAL_AXES = np.array([[0.0, 0, -1], [-1, 0, 0], [0, -1, 0]])  # a slide seen with its label on the left
 _MAX_READ_PX = 3072  # a side of one read, which bounds memory when a pyramid lacks coarse levels
 
 
 @dataclass(frozen=True)
-class Slide:
+class Layout:
     """Pairs are (x, y): across, then down, from the top left corner of the scanned area.
 
-    Parameters
-    ----------
-    downsamples
-        Of each pyramid level against the first.
-    read_level
-        Takes a level and a corner and size in that level's pixels; returns RGBA, transparent where unscanned.
+    `placed` is the first level's grid in slide coordinates, when the file states them.
     """
 
     size_px: tuple[int, int]
     pixel_um: tuple[float, float]
-    downsamples: Sequence[float]
-    read_level: Callable[[int, tuple[int, int], tuple[int, int]], Image.Image]
+    placed: Grid | None
 
     def shape_at(self, um_per_px: float) -> tuple[int, int]:
         """Return the rows and columns that the slide has at a resolution."""
@@ -37,6 +32,24 @@ class Slide:
             math.ceil(n * um / um_per_px - 1e-6) for n, um in zip(self.size_px, self.pixel_um, strict=True)
         )
         return rows, columns
+
+    def grid(self, um_per_px: float) -> Grid:
+        """Return where the pixels of a resolution lie on the glass, in millimetres."""
+        step_mm = np.full(2, um_per_px / 1000)
+        if self.placed:
+            axes, corner_mm = self.placed.axes, self.placed.to_patient([0, -0.5, -0.5])
+            step_mm *= self.placed.spacing_mm[1:] * 1000 / self.pixel_um[::-1]  # --mpp may contradict the file
+        else:
+            axes, corner_mm = _USUAL_AXES, np.array([*np.multiply(self.size_px, self.pixel_um)[::-1] / 1000 + 1, 0])
+        return Grid((1, *self.shape_at(um_per_px)), corner_mm + step_mm / 2 @ axes[1:], axes, np.array([1, *step_mm]))
+
+
+@dataclass(frozen=True)
+class Slide(Layout):
+    """`read_level` takes a level, and a corner and size in its pixels; it returns RGBA, clear where unscanned."""
+
+    downsamples: Sequence[float]
+    read_level: Callable[[int, tuple[int, int], tuple[int, int]], Image.Image]
 
     def level_for(self, um_per_px: float) -> int:
         """Return the coarsest level that is still about as fine as the resolution."""

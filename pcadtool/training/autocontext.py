@@ -113,8 +113,10 @@ def fit_autoencoder(patches: Tensor, steps: int) -> nn.Sequential:
         optimiser = torch.optim.Adam([weight for layer in layers for weight in layer.parameters()], 5e-3, fused=True)
         for _ in range(steps):
             values = batch = inputs[torch.randint(len(inputs), (128,))]
-            for step in (*layers, *(layer.decode for layer in reversed(layers))):
-                values = step(values)
+            for layer in layers:
+                values = layer(values)
+            for layer in reversed(layers):
+                values = layer.decode(values)
             optimiser.zero_grad()
             (values - batch).square().mean().backward()
             optimiser.step()

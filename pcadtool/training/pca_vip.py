@@ -97,7 +97,7 @@ class PcaVipTrainer(DetectorTrainer):
 
 def _two_thirds(examples: Sequence[Example], rng: np.random.Generator) -> list[Example]:
     """Draw two thirds of the patients with cancer, and of those without."""
-    drawn = set()
+    drawn: set[str] = set()
     for positive in (True, False):
         patients = sorted({example.case.patient for example in examples if example.facts["positive"] == positive})
         drawn.update(rng.permutation(patients)[: -(-2 * len(patients) // 3)])

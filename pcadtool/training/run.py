@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import shutil
 import tempfile
@@ -36,7 +37,16 @@ def make_trainer(method: str, options: Mapping[str, str]) -> Trainer:
     return trainer
 
 
+def method_for(name: str, cohorts: Sequence[Path]) -> str:
+    """`default` means the slide default for a cohort of slides."""
+    with contextlib.suppress(InputError):  # reported later, with the other problems
+        if name == "default" and read_cohort(cohorts[0])[0].path("slide"):
+            return "slide-default"
+    return name
+
+
 def starting_model(trainer: Trainer, name: str | None) -> Model | None:
+    name = name or trainer.usual_start
     if name is None:
         return None
     if not trainer.starts_from:

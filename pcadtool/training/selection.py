@@ -84,8 +84,8 @@ def mrmr(table: Array, labels: Array, count: int) -> list[int]:
     cells = (bins + _MRMR_BINS * np.arange(table.shape[1])) * _MRMR_BINS
 
     def information(other: Array) -> Array:
-        joint = np.bincount((cells + other[:, None]).ravel(), minlength=table.shape[1] * _MRMR_BINS**2)
-        joint = joint.reshape(-1, _MRMR_BINS, _MRMR_BINS) / len(table) + 1e-12
+        counts = np.bincount((cells + other[:, None]).ravel(), minlength=table.shape[1] * _MRMR_BINS**2)
+        joint = counts.reshape(-1, _MRMR_BINS, _MRMR_BINS) / len(table) + 1e-12
         return np.asarray(
             np.sum(joint * np.log(joint / (joint.sum(1, keepdims=True) * joint.sum(2, keepdims=True))), axis=(1, 2))
         )

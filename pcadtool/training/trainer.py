@@ -52,6 +52,11 @@ class Trainer(ABC):
             self.options[name] = value
 
     @property
+    def usual_start(self) -> str | None:
+        """Return what --start-from means when it is not given."""
+        return None
+
+    @property
     def recipe(self) -> str:
         """Name the preparation; trainers that prepare alike share their cached cases."""
         return self.method

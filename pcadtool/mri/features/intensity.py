@@ -45,7 +45,7 @@ def correct_bias(image: Array) -> Array:
     """Divide out the smooth field that N4 finds, fitted on every third pixel."""
     coarse = np.squeeze(image[:, 1::3, 1::3]) + 1e-3
     n4 = sitk.N4BiasFieldCorrectionImageFilter()
-    n4.SetMaximumNumberOfIterations([10])  # a single, stiff level: a finer field would absorb the zones
+    n4.SetMaximumNumberOfIterations([20])  # a single, stiff level: a finer field would absorb the zones
     n4.SetNumberOfWorkUnits(1)
     corrected = sitk.GetArrayFromImage(n4.Execute(sitk.GetImageFromArray(coarse)))
     field = (coarse / corrected).reshape(len(image), *coarse.shape[-2:])

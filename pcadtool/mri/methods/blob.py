@@ -68,7 +68,7 @@ def box_cox(features: Mapping[str, Array], transforms: Mapping[str, list[float]]
     for name in names:
         shift, power, mean, deviation = transforms[name]
         columns.append((special.boxcox(np.maximum(features[name] + shift, 1e-6), power) - mean) / deviation)
-    return np.clip(np.stack(columns, axis=1), -6, 6).astype(np.float32)
+    return np.asarray(np.clip(np.stack(columns, axis=1), -6, 6), np.float32)
 
 
 def judge(features: Mapping[str, Array], model: Model) -> Array:

@@ -1,0 +1,74 @@
+"""The parts that all our TID 1500 reports are made of."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import highdicom as hd
+from highdicom import sr
+from pydicom import Dataset
+from pydicom.sr.coding import Code
+
+from pcadtool import __version__
+from pcadtool.outputs import codes
+from pcadtool.outputs.dicom import DEVICE_UID, Context
+from pcadtool.outputs.provenance import derived_uid
+
+
+def presence(found: bool) -> sr.QualitativeEvaluation:
+    return sr.QualitativeEvaluation(codes.PRESENT if found else codes.ABSENT, codes.NEOPLASM)
+
+
+def tracking(name: str, context: Context) -> sr.TrackingIdentifier:
+    return sr.TrackingIdentifier(context.provenance.uid(name), name)
+
+
+def measurement(name: Code, value: float, unit: Code, digits: int = 3, **details: Any) -> sr.Measurement:
+    return sr.Measurement(name, round(value, digits), unit, **details)
+
+
+def probability(value: float, source: sr.AlgorithmIdentification | None = None) -> sr.Measurement:
+    return measurement(codes.PROBABILITY, 100 * value, codes.PERCENT, 1, derivation=codes.MAXIMUM, algorithm_id=source)
+
+
+def algorithm(context: Context) -> sr.AlgorithmIdentification:
+    return sr.AlgorithmIdentification("pcadtool", __version__, context.provenance.parameters)
+
+
+def comment(group: Any, text: str) -> None:
+    group[0].ContentSequence.append(sr.TextContentItem(codes.COMMENT, text, "CONTAINS"))
+
+
+def document(
+    context: Context,
+    naming: tuple[str, int, str],
+    title: Code,
+    groups: Sequence[Any],
+    evidence: Sequence[Dataset],
+    procedure: Code = codes.PROSTATE_MRI,
+    subject: sr.SubjectContext | None = None,
+) -> Dataset:
+    for index, group in enumerate(groups):
+        group[0].ObservationUID = context.provenance.uid(naming[0], "observation", index)
+    device = sr.DeviceObserverIdentifyingAttributes(DEVICE_UID, "pcadtool", "pcadtool", "pcadtool")
+    observer = sr.ObservationContext(
+        observer_device_context=sr.ObserverContext(sr.CodedConcept.from_code(codes.DEVICE), device),
+        subject_context=subject,
+    )
+    report = sr.MeasurementReport(observer, procedure, groups, title)
+    written = hd.sr.Comprehensive3DSR(
+        evidence=[*context.images, *evidence], content=report[0], is_complete=True, **context.arguments(*naming)
+    )
+    if replaced := context.provenance.replaces:
+        written.PredecessorDocumentsSequence = [_predecessor(written, replaced["fingerprint"], naming[0])]
+    return written
+
+
+def _predecessor(document: Dataset, fingerprint: str, name: str) -> Dataset:
+    instance, series, study = Dataset(), Dataset(), Dataset()
+    instance.ReferencedSOPClassUID = document.SOPClassUID
+    instance.ReferencedSOPInstanceUID = derived_uid(fingerprint, name)
+    series.SeriesInstanceUID, series.ReferencedSOPSequence = derived_uid(fingerprint, name, "series"), [instance]
+    study.StudyInstanceUID, study.ReferencedSeriesSequence = document.StudyInstanceUID, [series]
+    return study

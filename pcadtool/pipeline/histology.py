@@ -1,0 +1,102 @@
+"""The steps of `map-histology`."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from pcadtool.errors import InputError
+from pcadtool.geometry import Array, Grid, Volume, bounding_box
+from pcadtool.inputs.cases import Case
+from pcadtool.inputs.slide_masks import read_slide_mask
+from pcadtool.inputs.slides import open_slide
+from pcadtool.inputs.studies import load_study
+from pcadtool.mri import histology
+from pcadtool.mri.filters import downsample
+from pcadtool.outputs.dicom import StackContext
+from pcadtool.outputs.pictures import checkerboard
+from pcadtool.outputs.provenance import Provenance
+from pcadtool.outputs.research import nifti, to_json
+from pcadtool.outputs.segmentation import histology_segmentation
+from pcadtool.pipeline.case import Files, Lap, Work
+from pcadtool.pipeline.job import Job
+from pcadtool.pipeline.models import anatomy_model
+from pcadtool.pipeline.mri import find_zones, given_zones, study_provenance
+from pcadtool.slides.tissue import is_stained
+
+_COARSEST_UM = 500.0
+_OVERSAMPLING = 4  # of the outline, so that small foci keep their area
+_BORDER_PX = 40
+
+
+def mapping(case: Case, job: Job) -> Work:
+    request, model = job.histology, anatomy_model(job)
+    assert request
+    study, source = load_study(case, job.series, diffusion=False)
+    t2w, given = study.t2w, given_zones(study, job.zones)
+    assert t2w
+    upright, um_per_px = t2w.grid.upright(), histology.PIXEL_MM * 1000
+    if request.slice > upright.shape[0]:
+        raise InputError(f"the T2w has {upright.shape[0]} slices; count --slice from 1 at the feet")
+    slide = open_slide(request.section, job.mpp, _COARSEST_UM)
+    rows, columns = slide.shape_at(um_per_px)
+    outline = read_slide_mask(request.outline, slide, um_per_px / _OVERSAMPLING).array[0]
+    outline = np.pad(
+        outline, [(0, _OVERSAMPLING * n - size) for n, size in zip((rows, columns), outline.shape, strict=True)]
+    )
+    border = [(_BORDER_PX, _BORDER_PX)] * 2
+    cancer = np.pad(outline.reshape(rows, _OVERSAMPLING, columns, _OVERSAMPLING).mean(axis=(1, 3)), border)
+    colours = np.pad(slide.read(0, 0, rows, columns, um_per_px), [*border, (0, 0)], constant_values=255)
+    if request.mirror:
+        cancer, colours = cancer[:, ::-1], colours[:, ::-1]
+
+    def compute(provenance: Provenance, lap: Lap) -> tuple[Files, dict[str, Any]]:
+        plane = upright.crop((slice(request.slice - 1, request.slice), *(slice(0, n) for n in upright.shape[1:])))
+        gland = find_zones(study, given, lambda: model).resample(plane).array > 0
+        if gland.sum() * plane.spacing_mm[1:].prod() < 100:
+            raise InputError(f"slice {request.slice} hardly touches the gland; count --slice from 1 at the feet")
+        view = plane.crop(bounding_box(gland, [0, *10 / plane.spacing_mm[1:]]))
+        view = view.respaced([plane.spacing_mm[0], histology.PIXEL_MM, histology.PIXEL_MM])
+        image = np.nan_to_num(downsample(t2w, view).array[0])
+        inside = Volume(gland.astype(np.float32), plane).resample(view).array[0] > 0.5
+        alignment = histology.align(image, inside, colours.mean(axis=-1), _section_mask(colours))
+        lap("register")
+        carried = alignment.carry(cancer)
+        mask = _on(t2w.grid, Volume(carried[None], view))
+        picture = checkerboard(
+            image, np.dstack([alignment.carry(255.0 - colours[..., c]) for c in range(3)]), carried > 0.5
+        )
+        picture.save(png := io.BytesIO(), "PNG")
+        area_mm2 = float(carried.sum() * histology.PIXEL_MM**2)
+        quality = {name: round(getattr(alignment, name), 3) for name in ("dice", "correlation_ratio", "min_jacobian")}
+        files = {
+            "histology.nii.gz": nifti(mask),
+            "checkerboard.png": png.getvalue(),
+            "registration.json": to_json(quality | {"cancer_area_mm2": round(area_mm2, 1)} | provenance.to_json()),
+        }
+        if source:
+            context = StackContext(source, provenance)
+            files["histology.dcm"] = context.encode(histology_segmentation(mask, context))
+        return files, {"conclusion": f"{area_mm2:.0f} mm² of cancer mapped; judge the match on checkerboard.png"}
+
+    content = hashlib.sha256(colours.tobytes() + cancer.tobytes()).hexdigest()[:16]
+    settings = {"slice": request.slice, "mirror": request.mirror, "section": content}
+    return Work(study_provenance(case, study, source, {"anatomy model": model}, settings, given), compute)
+
+
+def _section_mask(colours: Array) -> Array:
+    pieces, count = ndimage.label(ndimage.binary_fill_holes(ndimage.binary_closing(is_stained(colours), iterations=2)))
+    if not count:
+        raise InputError("the section shows no H&E-stained tissue; give a picture of the whole section")
+    return np.asarray(pieces == np.bincount(pieces[pieces > 0]).argmax())
+
+
+def _on(grid: Grid, share: Volume) -> Volume:
+    mask = share.resample(grid).array > 0.5
+    if not mask.any():
+        raise InputError("the outline is empty or smaller than an MRI pixel; check the outline file")
+    return Volume(mask.view(np.uint8), grid)

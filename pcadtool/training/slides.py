@@ -1,0 +1,122 @@
+"""What the slide methods share in training: tiles, gland fields, and how they are measured."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import ndimage, special
+
+from pcadtool.errors import InputError
+from pcadtool.evaluation.measure import CaseMeasures, overlap
+from pcadtool.geometry import AXIAL_AXES, Array, Grid, Volume
+from pcadtool.inputs.cases import Case
+from pcadtool.inputs.slide_masks import read_slide_mask
+from pcadtool.inputs.slides import open_case
+from pcadtool.models.loader import Model
+from pcadtool.slides.scan import CELL_PX, CELL_UM, PIXEL_UM, TILE_PX, method_of
+from pcadtool.slides.slide import Slide
+from pcadtool.slides.tissue import is_stained, stain_density
+from pcadtool.training.examples import Arrays, Example, Facts
+from pcadtool.training.trainer import Trainer
+
+MEASURED_TILES = 16
+_MAX_TILES = 48  # of each class in a slide, so that large slides do not decide everything
+_TILE_CELLS = TILE_PX // CELL_PX
+_FIELD_PX = 768
+
+
+class SlideTrainer(Trainer):
+    @property
+    def recipe(self) -> str:
+        return "slide"
+
+    def prepare(self, case: Case) -> tuple[Arrays, Facts]:
+        slide, label = open_case(case), case.flag("label")
+        lesions, glands = case.path("lesions"), case.path("gland")
+        if label is None and not lesions and not glands:
+            raise InputError("it has no reference; fill in `label`, `lesions` or `gland`")
+        cells = slide.read(0, 0, *slide.shape_at(CELL_UM), CELL_UM)
+        arrays = {"stain": stain_density(cells)}
+        share = (
+            _over_tiles(read_slide_mask(lesions, slide, CELL_UM).array[0])
+            if lesions
+            else np.full(cells.shape[:2], np.nan if label is None else label)
+        )
+        rng, usable = np.random.default_rng(0), _usable_corners(cells)
+        corners = [_spread(usable & kind, rng) for kind in (share == 0, share > 0.6)]
+        order = rng.permutation(sum(map(len, corners)))
+        tiles = [
+            slide.read(row, column, TILE_PX, TILE_PX, PIXEL_UM)
+            for row, column in np.concatenate(corners)[order] * CELL_PX
+        ]
+        arrays["tiles"] = np.array(tiles, np.uint8).reshape(-1, TILE_PX, TILE_PX, 3)
+        arrays["labels"] = np.repeat([False, True], [len(part) for part in corners])[order]
+        if glands:
+            arrays |= _gland_field(slide, read_slide_mask(glands, slide, PIXEL_UM * 2).array[0])
+        elif not tiles:
+            raise InputError(f"it has no {TILE_PX * PIXEL_UM:.0f} µm square of tissue in one class; drop the case")
+        counts = [len(part) for part in corners]
+        return arrays, {
+            "stratum": f"{bool(glands)} {counts[1] > 0} {case.columns.get('site')}",
+            "tiles": counts,
+            "glands": bool(glands),
+        }
+
+    def problems(self, examples: Sequence[Example]) -> list[str]:
+        kinds = [
+            name
+            for index, name in enumerate(("benign", "cancer"))
+            if not any(e.facts["tiles"][index] for e in examples)
+        ]
+        return [f"no slide has {kind} tissue, so there is one class only; add such slides" for kind in kinds]
+
+    def measure(self, model: Model, example: Example) -> CaseMeasures:
+        """Score tiles without filler, a fixed number per slide: a fragment's shape and size can give its label away."""
+        arrays, analyse = example.arrays(), method_of(model)
+        scores = [
+            float(special.expit(analyse(tile, arrays["stain"])[0].mean())) for tile in arrays["tiles"][:MEASURED_TILES]
+        ]
+        measures = CaseMeasures.of(example.case, threshold=model.parameters["threshold"])
+        measures.tiles = list(zip(arrays["labels"].tolist(), scores, strict=False))
+        if scores and not example.case.path("lesions"):
+            measures.positive, measures.score = example.case.flag("label"), float(np.mean(scores))
+        if "field" in arrays:
+            found = analyse(arrays["field"], arrays["stain"])[1].repeat(CELL_PX, 0).repeat(CELL_PX, 1)
+            grid = Grid((1, *found.shape), np.zeros(3), AXIAL_AXES, np.array([1000, PIXEL_UM, PIXEL_UM]) / 1000)
+            measures.overlaps["gland"] = overlap(Volume(found[None], grid), arrays["field_glands"][None])
+        return measures
+
+
+def _over_tiles(cells: Array) -> Any:
+    """Return the mean over the tile that starts at each cell."""
+    return np.round(
+        ndimage.uniform_filter(cells.astype(np.float32), _TILE_CELLS, origin=-(_TILE_CELLS // 2), mode="nearest"), 3
+    )
+
+
+def _usable_corners(cells: Array) -> Array:
+    """Mark the tiles that are mostly tissue and hold none of the pure white that stands for unscanned."""
+    filler = ndimage.binary_opening(cells.min(axis=-1) >= 253, np.ones((3, 3), bool))
+    usable = (_over_tiles(filler) == 0) & (_over_tiles(is_stained(cells)) > 0.4)
+    usable[-_TILE_CELLS:] = usable[:, -_TILE_CELLS:] = False  # the last cell may be partly off the slide
+    return np.asarray(usable)
+
+
+def _spread(corners: Array, rng: np.random.Generator) -> Array:
+    """Draw corners, at most one from each half-tile square."""
+    drawn = rng.permutation(np.argwhere(corners))[:20_000]
+    return np.asarray(drawn[np.sort(np.unique(drawn // (_TILE_CELLS // 2), axis=0, return_index=True)[1])[:_MAX_TILES]])
+
+
+def _gland_field(slide: Slide, half_size: Array) -> Arrays:
+    """Return a field around the outlined glands, with its mask."""
+    if not half_size.any():
+        raise InputError("its gland mask is empty; outline the glands or leave the cell empty")
+    size = np.minimum(np.array(half_size.shape) * 2 // 32 * 32, _FIELD_PX)
+    row, column = np.clip(np.median(np.argwhere(half_size), axis=0) - size / 4, 0, half_size.shape - size // 2).astype(
+        int
+    )
+    mask = half_size[row : row + size[0] // 2, column : column + size[1] // 2].repeat(2, 0).repeat(2, 1)
+    return {"field": slide.read(2 * row, 2 * column, size[0], size[1], PIXEL_UM), "field_glands": mask > 0}

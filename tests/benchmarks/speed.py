@@ -1,0 +1,299 @@
+"""Time whole processes for the manual: `python -m tests.benchmarks.speed DATA PAGE [SECTION...]`.
+
+Run nothing else meanwhile. The peers are expected in build/peers.
+"""
+
+import atexit
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import timeit
+import zipfile
+from pathlib import Path
+from statistics import median_low as median
+from typing import NamedTuple
+
+import numpy as np
+import pydicom
+import tifffile
+from EntropyHub import SampEn2D
+from PIL import Image
+from skimage.feature import graycomatrix, graycoprops
+
+from pcadtool.demo import slide as demo
+from pcadtool.geometry import AXIAL_AXES, Grid, Volume
+from pcadtool.inputs.cases import read_cohort
+from pcadtool.inputs.references import read_gland, read_zones
+from pcadtool.inputs.studies import load_study
+from pcadtool.models.loader import bundled_model
+from pcadtool.mri.features.cooccurrence import LEVELS, cooccurrence
+from pcadtool.mri.methods import pca_vip
+from pcadtool.mri.prepare import prepare
+from pcadtool.outputs.research import nifti
+from pcadtool.slides.entropy import sample_entropy
+from tests.benchmarks import accuracy
+from tests.benchmarks.pages import main
+from tests.support import exports
+from tests.support.masks import random_detections, write_cohort
+from tests.support.running import write_study
+
+PCADTOOL = [Path(sys.executable).with_name("pcadtool")]
+PEER = ["env", "PYTHONPATH=build/peers", sys.executable, "-m", "tests.benchmarks.peers"]
+# A child's peak memory starts from its parent's, so a small process does the measuring.
+METER = """
+import os, subprocess, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stderr=subprocess.STDOUT).pid, 0)
+print(time.perf_counter() - started, usage.ru_maxrss / 1024, status, file=sys.stderr)
+"""
+
+
+class Timing(NamedTuple):
+    seconds: float
+    megabytes: float  # of the largest process
+    output: str
+
+    @property
+    def cells(self):
+        return f"{self.seconds:.2f}" if self.seconds < 10 else f"{self.seconds:.0f}", f"{self.megabytes:.0f}"
+
+
+class Bench:
+    def __init__(self, data):
+        self.data, self.scratch = data, Path(tempfile.mkdtemp())
+        atexit.register(shutil.rmtree, self.scratch)
+        self.study = self.unzipped("0000")
+
+    def unzipped(self, patient):
+        zipfile.ZipFile(self.data / f"mri/studies/ProstateX-{patient}.zip").extractall(self.scratch / patient)
+        return self.scratch / patient
+
+    def fresh(self):
+        shutil.rmtree(self.scratch / "out", ignore_errors=True)
+        return self.scratch / "out"
+
+    def write(self, command, source, *options):
+        return timed(*PCADTOOL, command, source, "-o", self.fresh(), *options)
+
+
+def timed(*command):
+    done = subprocess.run([sys.executable, "-c", METER, *map(str, command)], capture_output=True, text=True)
+    seconds, megabytes, status = map(float, done.stderr.split())
+    assert status == 0, done.stdout
+    return Timing(seconds, megabytes, done.stdout)
+
+
+def detect(bench):
+    pairs = [(bench.write("detect", bench.study, "--timings"), timed(*PEER, "picai")) for _ in range(5)]
+    ours, theirs = map(median, zip(*pairs, strict=True))
+    stages = next(line for line in ours.output.splitlines() if ": read " in line).split(": ")[1]
+    yield "Process", "Seconds", "MB", "Note"
+    yield "`detect` on ProstateX-0000", *ours.cells, f"{stages}; the rest is start-up and sorting 884 files"
+    yield "PI-CAI U-Net, ten passes", *theirs.cells, f"{theirs.seconds / ours.seconds:.1f} times as long"
+
+
+def segment(bench):
+    unseen = {
+        e.case.name: model.folder
+        for model, held in accuracy.folds(bench.data, "anatomy", accuracy.ANATOMY, 4)[1]
+        for e in held
+    }
+    yield "Study", "Seconds", "TAPS seconds", "Ratio", "Gland Dice", "TAPS Dice"
+    for case in read_cohort(bench.data / "mri/studies.csv")[:3]:
+        t2w = load_study(case, diffusion=False)[0].t2w
+        (image := bench.scratch / "t2w.nii.gz").write_bytes(nifti(t2w))
+        ours, theirs = (
+            bench.write("segment", image, "--model", unseen[case.name]),
+            timed(*PEER, "taps", image, bench.scratch / "taps.nii.gz"),
+        )
+        truth, *masks = (
+            read_gland(path, t2w.grid).array
+            for path in (case.path("zones"), bench.scratch / "out/t2w/zones.nii.gz", bench.scratch / "taps.nii.gz")
+        )
+        dices = [f"{2 * np.sum(mask & truth) / (mask.sum() + truth.sum()):.3f}" for mask in masks]
+        yield case.name, ours.cells[0], theirs.cells[0], f"{theirs.seconds / ours.seconds:.0f}", *dices
+
+
+def commands(bench):
+    yield "Command", "Seconds", "MB"
+    yield "`--help`", *median([timed(*PCADTOOL, "--help") for _ in range(5)]).cells
+    for method in ("autocontext", "blob", "pca-vip"):
+        yield (
+            f"`detect --method {method}`, ProstateX-0000",
+            *bench.write("detect", bench.study, "--method", method).cells,
+        )
+    yield "`detect --kinetics`, 45 phases", *bench.write("detect", bench.study, "--kinetics").cells
+    yield "`maps`, 45 phases", *bench.write("maps", bench.study).cells
+    yield "`maps`, ProstateX-0218", *bench.write("maps", bench.data / "mri/studies/ProstateX-0218.zip").cells
+    yield "`demo`", *timed(*PCADTOOL, "demo", "-o", bench.fresh()).cells
+
+
+def batches(bench):
+    datasets = [pydicom.dcmread(path) for path in bench.unzipped("0014").rglob("*.dcm")]
+    folders = [write_study(exports.as_patient(datasets, n), bench.scratch / f"many/{n}") for n in range(100)]
+    yield "Command", "Seconds", "MB"
+    for files in (1000, 10_000):
+        chosen = folders[: -(-files // len(datasets))]
+        yield f"`inspect`, {len(chosen) * len(datasets):,} files", *timed(*PCADTOOL, "inspect", *chosen).cells
+    for count in (10, 40, 100):
+        timing = timed(*PCADTOOL, "detect", *folders[:count], "-o", bench.fresh())
+        yield f"`detect`, {count} studies ({60 * count / timing.seconds:.0f} a minute)", *timing.cells
+    for folder in range(1000):
+        (bench.scratch / f"inbox/{folder}").mkdir(parents=True)
+        for number in range(100):
+            (bench.scratch / f"inbox/{folder}/{number}").touch()
+    watch = (*PCADTOOL, "watch", bench.scratch / "inbox", "-o", bench.fresh(), "--once")
+    yield "`watch --once`, 100,000 files already seen", *median([timed(*watch) for _ in range(4)][1:]).cells
+
+
+def evaluation(bench):
+    rng, grid = np.random.default_rng(0), Grid((21, 384, 384), np.zeros(3), AXIAL_AXES, np.array([3, 0.5, 0.5]))
+    folders = (bench.scratch / "detections", bench.scratch / "labels")
+    for number in range(100):
+        for folder, values in zip(folders, random_detections(rng, grid.shape), strict=True):
+            folder.mkdir(exist_ok=True)
+            (folder / f"{number}.nii.gz").write_bytes(nifti(Volume(values, grid)))
+    ours, theirs = (
+        timed(*PCADTOOL, "eval", folders[0], "--reference", folders[1], "--json"),
+        timed(*PEER, "picai_eval", *folders),
+    )
+    assert abs(json.loads(ours.output)["picai_score"] - float(theirs.output.split()[-1])) < 1e-6
+    yield "Process, on 100 cases of 21 x 384 x 384", "Seconds", "MB"
+    yield "`eval`", *ours.cells
+    yield f"picai_eval ({theirs.seconds / ours.seconds:.1f} times as long)", *theirs.cells
+
+
+def training(bench):
+    header, *rows = write_cohort(bench.scratch / "cohort", 10).read_text().splitlines()
+    yield "`train`, 50 steps", "Seconds", "MB"
+    for method, count in (("default", 30), ("default", 300), ("unet", 300)):
+        (cohort := bench.scratch / "cohort/many.csv").write_text(
+            "\n".join([header, *(f"{n}{rows[n % 10]}" for n in range(count))])
+        )
+        options = ("--method", method, "--set", "steps=50", *(("--set", "members=2") * (method == "default")))
+        yield f"`{method}`, {count} generated studies", *bench.write("train", cohort, *options).cells
+
+
+def features(bench):
+    def seconds(function):
+        return min(timeit.repeat(function, number=1, repeat=3))
+
+    def window_by_window():
+        for row, column in np.ndindex(64, 64):
+            matrix = graycomatrix(
+                padded[row : row + 5, column : column + 5], [1], np.arange(4) * np.pi / 4, LEVELS, symmetric=True
+            )
+            for name in (
+                "contrast",
+                "dissimilarity",
+                "homogeneity",
+                "ASM",
+                "entropy",
+                "correlation",
+                "mean",
+                "variance",
+            ):
+                graycoprops(matrix.sum(axis=3, keepdims=True), name)
+
+    case = read_cohort(bench.data / "mri/studies.csv")[0]
+    study, _ = load_study(case)
+    prepared = prepare(study, read_zones(case.path("zones"), study.t2w.grid))
+    names, standards = pca_vip.feature_names(["t2w", "adc"]), bundled_model("pca-vip").parameters["landmarks"]
+    padded = np.random.default_rng(0).integers(LEVELS, size=(68, 68), dtype=np.uint8)
+    window = np.asarray(demo.tissue(np.random.default_rng(0), (64, 64), cancer=True).convert("L"))
+    yield "Feature", "Seconds", "Peer", "Ratio"
+    yield (
+        "The whole texture bank, T2w and ADC of ProstateX-0000",
+        f"{seconds(lambda: pca_vip.features(prepared, names, standards)):.2f}",
+        "",
+        "",
+    )
+    for title, ours, peer, theirs in (
+        (
+            "Co-occurrence, 64 x 64 windows",
+            lambda: cooccurrence(padded[2:-2, 2:-2], 5),
+            "scikit-image",
+            window_by_window,
+        ),
+        (
+            "Sample entropy, 64 x 64 pixels",
+            lambda: sample_entropy(window, 2),
+            "EntropyHub",
+            lambda: SampEn2D(window * 1.0, m=2, r=float(0.3 * window.std())),
+        ),
+    ):
+        yield title, f"{seconds(ours):.4f}", peer, f"{seconds(theirs) / seconds(ours):.0f}"
+
+
+def write_slide(path, side_px, cores):
+    """Write a sparse JPEG pyramid at 0.5 µm with slanted cores of 10 mm²."""
+    texture = demo.tissue(np.random.default_rng(0), (1024, 1024), cancer=False)
+
+    def tiles(factor):
+        pattern = np.tile(np.asarray(texture.resize((2048 // factor,) * 2)), (factor, factor, 1))
+        glass = np.full((512, 512, 3), 243, np.uint8)
+        blank = jpeg(glass)
+        for row, column in np.ndindex((-(-side_px // factor // 512),) * 2):
+            y, x = (
+                np.array(np.broadcast_arrays(*np.ogrid[0:512:8, 0:512:8]))
+                + 512 * np.array([row, column])[:, None, None]
+            ) * factor
+            across = y - 0.2 * x - 1000
+            inside = (across % 6000 < 2000) & (across > 0) & (across < 6000 * cores) & (x > 1000) & (x < 21_000)
+            part = pattern[row % 4 * 512 :, column % 4 * 512 :][:512, :512]
+            yield jpeg(np.where(inside.repeat(8, 0).repeat(8, 1)[..., None], part, glass)) if inside.any() else blank
+
+    with tifffile.TiffWriter(path, bigtiff=True) as writer:
+        for factor in (1, 2, 4, 16):
+            shape, resolution = (side_px // factor, side_px // factor, 3), (2e4 / factor,) * 2
+            options = {
+                "tile": (512, 512),
+                "compression": "jpeg",
+                "photometric": "ycbcr",
+                "subsampling": (2, 2),
+                "subfiletype": int(factor > 1),
+            }
+            writer.write(
+                tiles(factor),
+                shape=shape,
+                dtype=np.uint8,
+                resolution=resolution,
+                resolutionunit="CENTIMETER",
+                **options,
+            )
+    return path
+
+
+def jpeg(pixels):
+    Image.fromarray(pixels).save(buffer := io.BytesIO(), "JPEG", quality=85)
+    return buffer.getvalue()
+
+
+def slides(bench):
+    small = write_slide(bench.scratch / "small.tiff", 24_000, 2)
+    ours = median([bench.write("detect", small) for _ in range(3)])
+    area_mm2 = sum(
+        section["area_mm2"]
+        for section in json.loads((bench.scratch / "out/small/findings.json").read_text())["sections"]
+    )
+    theirs = timed(*PEER, "wsinfer", area_mm2)
+    theirs = theirs._replace(seconds=float(theirs.output.split()[-1]))
+    yield "Process", "Seconds", "MB"
+    yield f"`detect`, {area_mm2:.0f} mm² of tissue on 24,000 x 24,000 pixels", *ours.cells
+    yield f"WSInfer's network passes alone ({theirs.seconds / ours.seconds:.1f} times as long)", *theirs.cells
+    entropy = bench.write("detect", small, "--method", "entropy")
+    yield f"`detect --method entropy` ({entropy.seconds / area_mm2:.1f} s per mm²)", *entropy.cells
+    for cores in (2, 10):
+        yield (
+            f"`detect`, {10 * cores} mm² on 100,000 x 100,000 pixels",
+            *bench.write("detect", write_slide(bench.scratch / "large.tiff", 100_000, cores)).cells,
+        )
+
+
+if __name__ == "__main__":
+    os.environ.pop("OMP_NUM_THREADS", None)
+    main((detect, segment, commands, batches, evaluation, training, features, slides), Bench)
