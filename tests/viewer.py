@@ -128,7 +128,7 @@ def check(page, port, positive, negative, data, folder):
 
     open_series(page, port, positive, "lesion report")
     outline = colour_at(page, positive.findings["lesions"][0]["target_lps_mm"], folder / "report.png", reach_px=60)
-    yield "the lesion report is drawn on the image", outline > 60 and "Lesion 1" in page.content()
+    yield "the lesion report is drawn on the image", outline > 60 and "Probability of cancer" in page.content()
     for title, result, series, words in (
         ("positive biopsy", positive, "biopsy sections", f"{positive.findings['lesions'][0]['sections'][0]}: positive"),
         ("negative report", negative, "lesion report", "no clinically significant cancer detected"),

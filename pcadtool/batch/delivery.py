@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from pcadtool.errors import OutputError, UsageError, reason
-from pcadtool.outputs.folder import is_intact, read_manifest, write_private
+from pcadtool.outputs.folder import is_intact, read_manifest, write_loose
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -74,8 +74,7 @@ class Archive:
                     refusals.append(refusal)
                     continue
                 receipts.setdefault(key, []).append(uid)
-                write_private(partial := path.with_suffix(".partial"), json.dumps(receipts).encode())
-                partial.replace(path)
+                write_loose(path, json.dumps(receipts).encode(), b"")
         except UnreachableError as error:
             self.unreachable = error
             raise

@@ -13,7 +13,6 @@ _COLUMNS = ("case", "status", "score", "lesions", "gland_volume_ml", "folder", "
 def write_summary(outcomes: Sequence[Outcome], out: Path) -> Path:
     rows = [vars(outcome) | outcome.summary | {"folder": Path(outcome.folder).name} for outcome in outcomes]
     try:
-        out.mkdir(parents=True, exist_ok=True)
         return write_csv(out / "summary.csv", _COLUMNS, rows)
     except OSError as error:
         raise OutputError(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import socket
 import subprocess
@@ -72,12 +73,14 @@ def _serve(connection: Connection) -> None:
         os._exit(1)
 
     threading.Thread(target=end_with_parent, daemon=True).start()
+    gc.set_threshold(1_000_000)  # as for the command; each case is swept when it ends
     warnings.simplefilter("ignore")  # libraries quote header values, names among them
     from pcadtool.pipeline.case import run_case
 
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             connection.send(run_case(*connection.recv()))
+            gc.collect(0)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ heavy libraries only inside `run`, so that `--help` and an idle watcher answer a
 from __future__ import annotations
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -85,4 +86,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def run() -> NoReturn:
     # Our matrices are small, and idle BLAS threads would spin on the cores that the networks need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    sys.exit(main())
+    # Importing and encoding make millions of objects that stay alive; sweeping them took a fifth of a run.
+    gc.set_threshold(1_000_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

@@ -11,7 +11,9 @@ from pcadtool.batch.executors import Executor
 from pcadtool.cli import options
 from pcadtool.cli.terminal import note, print_table, progress, report, report_error
 from pcadtool.errors import OutputError, UsageError
+from pcadtool.inputs.files import is_zip
 from pcadtool.pipeline.job import FAILED, UNCHANGED, Job, Outcome
+from pcadtool.threads import beside
 
 
 def job_of(command: str, arguments: argparse.Namespace) -> Job:
@@ -38,12 +40,18 @@ def announce(outcome: Outcome) -> None:
 def run_job(command: str, arguments: argparse.Namespace) -> int:
     from pcadtool.batch.delivery import Archive
     from pcadtool.inputs.cases import find_cases
-    from pcadtool.pipeline.models import check_models
 
     job = job_of(command, arguments)
     archive = Archive.parse(arguments.send) if getattr(arguments, "send", None) else None
-    check_models(job)
-    found = find_cases(arguments.inputs)
+    with beside(lambda: find_cases(arguments.inputs)) as collect:
+        from pcadtool.pipeline.models import check_models
+
+        check_models(job)
+        if command == "detect" and any(path.is_dir() or is_zip(path.name) for path in arguments.inputs):
+            from pcadtool.pipeline.mri import warm_up
+
+            warm_up()
+        found = collect()
     if job.zones and len(found.cases) > 1:
         raise UsageError("--zones is one patient's mask, but there are several cases; use a cohort and --cohort-zones")
     if job.histology and len(found.cases) > 1:

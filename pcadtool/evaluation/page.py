@@ -14,10 +14,10 @@ from pcadtool.evaluation.measure import CaseMeasures
 from pcadtool.evaluation.scoring import Scored
 from pcadtool.evaluation.wording import comparison_rows, metric_rows
 from pcadtool.geometry import Array
-from pcadtool.outputs.folder import publish
+from pcadtool.outputs.folder import write_loose
 from pcadtool.outputs.pages import render
 from pcadtool.outputs.research import to_json
-from pcadtool.outputs.tables import csv_bytes
+from pcadtool.outputs.tables import write_csv
 
 _COLUMNS = (
     *("case", "status", "cancer", "score", "lesions", "lesions_found", "false_positives"),
@@ -52,8 +52,9 @@ def write_evaluation(summary: dict[str, Any], scored: Scored, out: Path) -> None
     )
     rows += [{"case": name, "status": f"not scored: {why}"} for name, why in scored.unscored.items()]
     rows += [{"case": name, "status": "not scored: it has no reference"} for name in scored.without_reference]
-    files = {"cases.csv": csv_bytes(_COLUMNS, rows), "evaluation.json": to_json(summary), "evaluation.html": page}
-    publish(out.absolute(), files, {"command": "eval"})
+    write_csv(out / "cases.csv", _COLUMNS, rows)
+    write_loose(out / "evaluation.json", to_json(summary), b'"without_reference"')
+    write_loose(out / "evaluation.html", page, b"<title>pcadtool evaluation")
 
 
 def _row(case: CaseMeasures) -> dict[str, Any]:

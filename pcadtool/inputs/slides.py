@@ -18,6 +18,8 @@ from pcadtool.inputs.files import File
 from pcadtool.inputs.tiled import matrix_grid
 from pcadtool.slides.slide import Slide
 
+_PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")  # which may be plain images
+
 
 def open_slide(path: Path, mpp: float | None = None, coarsest_um: float = limits.SLIDE_PIXEL_RANGE_UM[1]) -> Slide:
     """`mpp` is in micrometres per pixel, and wins over the file's own value."""
@@ -28,7 +30,7 @@ def open_slide(path: Path, mpp: float | None = None, coarsest_um: float = limits
             raise InputError("there is no such slide file; correct the path")
         if path.suffix.lower() in (".isyntax", ".i2syntax"):
             raise InputError("iSyntax cannot be read; export the slide as DICOM or TIFF")
-        source = openslide.open_slide(path)
+        source = (openslide.open_slide if path.suffix.lower() in _PICTURES else openslide.OpenSlide)(path)
         if (
             isinstance(source, openslide.ImageSlide)
             and source.dimensions[0] * source.dimensions[1] > limits.MAX_PICTURE_PIXELS

@@ -16,7 +16,7 @@ from pcadtool.inputs import quantitative
 from pcadtool.inputs.cases import Case
 from pcadtool.inputs.discovery import DicomStudy
 from pcadtool.inputs.roles import ROLE_NAMES, Choice, choose, choose_dwi, high_b_frames
-from pcadtool.inputs.series import Kind, Series, read_series
+from pcadtool.inputs.series import Frame, Kind, Series, read_series
 from pcadtool.inputs.stacks import diffusion_stacks, read_trace, read_volume, stack_of
 from pcadtool.inputs.volumes import read_volume_file
 from pcadtool.mri.study import Study
@@ -37,10 +37,10 @@ OPTIONAL_KEYWORDS = (
 
 @dataclass(frozen=True)
 class Source:
-    """The DICOM images that results refer to: a header and a frame index per slice of `grid`."""
+    """The DICOM images that results refer to: a header and a frame per slice of `grid`."""
 
     grid: Grid
-    slices: list[tuple[Dataset, int]]
+    slices: list[tuple[Dataset, Frame]]
 
     @property
     def headers(self) -> list[Dataset]:
@@ -51,7 +51,7 @@ class Source:
         """Return all that results take from these headers, for the fingerprint."""
         keywords = [keyword for keyword in REQUIRED_KEYWORDS + OPTIONAL_KEYWORDS if "Sequence" not in keyword]
         shared = [str(self.headers[0].get(keyword, "")) for keyword in keywords]
-        return [*shared, [(str(header.SOPInstanceUID), frame) for header, frame in self.slices]]
+        return [*shared, [(frame.sop_uid, frame.index) for _, frame in self.slices]]
 
 
 def load_study(
@@ -167,7 +167,7 @@ def source_of(series: Series) -> Source:
     for file in dict.fromkeys(frame.file for frame in frames):
         with file.open() as stream:
             headers[file] = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
-    return Source(stack.grid, [(headers[frame.file], frame.index) for frame in frames])
+    return Source(stack.grid, [(headers[frame.file], frame) for frame in frames])
 
 
 def _describe(members: Sequence[Series]) -> dict[str, Any]:

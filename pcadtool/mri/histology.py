@@ -121,7 +121,7 @@ def _detail(image: Array, mask: Array) -> Array:
 
 
 def _on_blank(image: Array, mask: Array) -> Array:
-    """Replace values by their rank inside the mask, and all outside by one value, so outline and interior both count."""
+    """Rank the values inside the mask and blank the rest, so that outline and interior both count."""
     smooth = local_mean(image, mask, 1.0)
     ranks = np.searchsorted(np.sort(smooth[mask]), smooth) / mask.sum()
     return np.asarray(ndimage.gaussian_filter(np.where(mask, 0.5 + ranks, 0), 0.8), np.float32)

@@ -7,6 +7,7 @@ from typing import Any
 
 import highdicom as hd
 import numpy as np
+from numpy.typing import ArrayLike
 from pydicom import Dataset, FileMetaDataset, uid, valuerep
 from pydicom.datadict import dictionary_VR
 
@@ -24,7 +25,7 @@ class Context:
     """Builds objects that belong to the study of `first`. `images` are what they are derived from."""
 
     def __init__(self, first: Dataset, provenance: Provenance) -> None:
-        self._first, self.provenance = first, provenance
+        self._character_set, self.provenance = first.get("SpecificCharacterSet"), provenance
         self.images: list[Dataset] = []
 
     @property
@@ -55,8 +56,8 @@ class Context:
 
     def encode(self, dataset: Dataset) -> bytes:
         dataset.pop("SpecificCharacterSet", None)
-        if self._first.get("SpecificCharacterSet"):
-            dataset.SpecificCharacterSet = self._first.SpecificCharacterSet
+        if self._character_set:
+            dataset.SpecificCharacterSet = self._character_set
         buffer = io.BytesIO()
         dataset.save_as(buffer, enforce_file_format=True)
         return buffer.getvalue()
@@ -73,16 +74,16 @@ class StackContext(Context):
         super().__init__(source.headers[0], provenance)
         self.grid = source.grid
         self._frames: dict[str, tuple[Dataset, int]] = {}
-        template = _template(self._first, source)
+        template = _template(source.headers[0], source)
         for index, (header, frame) in enumerate(source.slices):
             image = Dataset(dict(template.items()))
             image.file_meta = template.file_meta
             stand_in = header.SOPInstanceUID
             if header.get("SOPClassUID") != uid.MRImageStorage:
                 stand_in = derived_uid("frame", index)
-                self._frames[stand_in] = (header, frame)
+                self._frames[stand_in] = (header, frame.index)
             image.add_new("SOPInstanceUID", "UI", stand_in)
-            image.add_new("ImagePositionPatient", "DS", decimals(self.grid.to_patient([index, 0, 0])))
+            image.add_new("ImagePositionPatient", "DS", decimals(frame.plane.position_mm))
             self.images.append(image)
 
     def on_grid(self, volume: Volume) -> Array:
@@ -111,8 +112,17 @@ class StackContext(Context):
                 element.value = list({item.ReferencedSOPInstanceUID: item for item in element.value}.values())
 
 
-def decimals(values: Array) -> list[str]:
-    return [f"{value + 0.0:.9g}" for value in np.round(np.ravel(values), 9)]
+def decimals(values: ArrayLike) -> list[str]:
+    """Keep every digit that fits: OHIF opens a map only if its orientation equals the source's exactly."""
+    return [valuerep.format_number_as_ds(float(value)) for value in np.ravel(values)]
+
+
+def load_standard() -> None:
+    """Have highdicom read its 20 MB of module tables now, and not for the first object."""
+    hd.SOPClass.copy_patient_and_study_information(
+        hd.SOPClass("1", "1", 1, "1", uid.MRImageStorage, 1, "MR"),
+        item(SOPClassUID=uid.MRImageStorage, SOPInstanceUID="1"),
+    )
 
 
 def item(**values: object) -> Dataset:

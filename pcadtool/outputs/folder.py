@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import hashlib
+import itertools
 import json
 import os
 import shutil
@@ -76,6 +77,20 @@ def recover(folder: Path) -> None:
     if any(path.exists() for path in _scratch(folder)):
         with locked(folder.parent):
             _recover(folder)
+
+
+def write_loose(path: Path, data: bytes, mark: bytes) -> Path:
+    """Write a file among other people's. Replace one that holds `mark`, step aside from any other; return the path."""
+    names = (path if number == 1 else path.with_stem(f"{path.stem}-{number}") for number in itertools.count(1))
+    path = next(p for p in names if not os.path.lexists(p) or (p.is_file() and mark in p.read_bytes()))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        write_private(partial, data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    return path
 
 
 def write_private(path: Path, data: bytes) -> None:

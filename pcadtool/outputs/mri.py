@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 from PIL import Image
 
@@ -20,6 +18,7 @@ from pcadtool.outputs.provenance import Provenance
 from pcadtool.outputs.research import findings_json, nifti
 from pcadtool.outputs.secondary_capture import secondary_captures
 from pcadtool.outputs.structured_report import biopsy_report, lesion_report
+from pcadtool.threads import beside
 
 
 def detection_files(
@@ -30,15 +29,16 @@ def detection_files(
     source: Source | None,
     provenance: Provenance,
 ) -> dict[str, bytes]:
+    context = StackContext(source, provenance) if source else None
     volumes = {"zones": findings.zones, "probability": findings.probability, "detections": findings.detections}
-    with ThreadPoolExecutor(1) as beside:  # compression runs outside the interpreter's lock
-        compressed = {name: beside.submit(lambda v: nifti(v.resample(grid)), v) for name, v in volumes.items()}
+    with beside(lambda: _section_files(findings, context) if context else {}) as section_files:
         points_mm = [lesion.target_lps_mm for lesion in findings.lesions] or [_most_suspicious_mm(findings)]
         keys = [
             pictures.key_image(findings, prepared, t2w, point, marked=bool(findings.lesions)) for point in points_mm
         ]
         diagram = pictures.section_diagram(findings)
-        files = _dicom_files(findings, keys, diagram, StackContext(source, provenance)) if source else {}
+        files = _lesion_files(findings, keys, diagram, context) if context else {}
+        files |= {f"{name}.nii.gz": nifti(volume.resample(grid)) for name, volume in volumes.items()}
         files["report.html"] = render(
             "mri.html",
             findings=findings,
@@ -50,23 +50,26 @@ def detection_files(
             roles=ROLE_NAMES,
             motion_mm=float(np.linalg.norm(prepared.motion_mm)),
         )
-    study_uid = str(source.headers[0].StudyInstanceUID) if source else None
-    files["findings.json"] = findings_json(findings, provenance, prepared.motion_mm, study_uid)
-    return files | {f"{name}.nii.gz": future.result() for name, future in compressed.items()}
+        study_uid = str(source.headers[0].StudyInstanceUID) if source else None
+        files["findings.json"] = findings_json(findings, provenance, prepared.motion_mm, study_uid)
+        return section_files() | files
 
 
-def _dicom_files(
+def _section_files(findings: Findings, context: StackContext) -> dict[str, bytes]:
+    sections = segmentation.section_segmentation(findings, context)
+    report = biopsy_report(findings, sections, context)
+    return {"sections.dcm": context.encode(sections), "biopsy.dcm": context.encode(report)}
+
+
+def _lesion_files(
     findings: Findings, keys: list[Image.Image], diagram: Image.Image, context: StackContext
 ) -> dict[str, bytes]:
     lesions = segmentation.lesion_segmentation(findings, context)
-    sections = segmentation.section_segmentation(findings, context)
     datasets = {
         "lesions": lesions,
         "anatomy": segmentation.zone_segmentation(findings.zones, context),
-        "sections": sections,
         "probability": parametric_map(findings.probability, PROBABILITY, context),
         "report": lesion_report(findings, lesions, context),
-        "biopsy": biopsy_report(findings, sections, context),
     }
     files = {f"{name}.dcm": context.encode(dataset) for name, dataset in datasets.items()}
     if context.provenance.settings["secondary_capture"]:
@@ -86,4 +89,7 @@ def _most_suspicious_mm(findings: Findings) -> np.ndarray:
 def _identity(source: Source) -> dict[str, str]:
     """Enough to match the page to a patient's record. The name stays out."""
     labels = {"PatientID": "Patient ID", "AccessionNumber": "Accession", "StudyDate": "Study date"}
-    return {label: str(value) for keyword, label in labels.items() if (value := source.headers[0].get(keyword))}
+    values = {label: str(value) for keyword, label in labels.items() if (value := source.headers[0].get(keyword))}
+    if date := values.get("Study date"):
+        values["Study date"] = f"{date[:4]}-{date[4:6]}-{date[6:]}"
+    return values

@@ -37,10 +37,10 @@ def polygons(mask: Array) -> list[list[Array]]:
     ]
 
 
-def heat_overlay(rgb: Array, probability: Array) -> Array:
+def heat_overlay(rgb: Array, probability: Array, max_opacity: float = 0.7) -> Array:
     """Tint a picture from yellow to red."""
     heat = np.array([255, 230, 0]) - probability[..., None] * np.array([0, 230, 0])
-    opacity = np.clip(probability[..., None] * 1.6, 0, 0.7)
+    opacity = np.clip(probability[..., None] * 1.6, 0, max_opacity)
     return np.asarray(rgb * (1 - opacity) + heat * opacity)
 
 

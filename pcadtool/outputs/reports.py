@@ -56,10 +56,12 @@ def document(
         observer_device_context=sr.ObserverContext(sr.CodedConcept.from_code(codes.DEVICE), device),
         subject_context=subject,
     )
-    report = sr.MeasurementReport(observer, procedure, groups, title)
+    # highdicom copies and re-parses the whole tree, which costs more than building it: give it one group only.
+    report = sr.MeasurementReport(observer, procedure, groups[:1], title)
     written = hd.sr.Comprehensive3DSR(
         evidence=[*context.images, *evidence], content=report[0], is_complete=True, **context.arguments(*naming)
     )
+    written.ContentSequence[-1].ContentSequence.extend(group[0] for group in groups[1:])
     if replaced := context.provenance.replaces:
         written.PredecessorDocumentsSequence = [_predecessor(written, replaced["fingerprint"], naming[0])]
     return written

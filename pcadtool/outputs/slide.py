@@ -98,7 +98,7 @@ def _overview(findings: SlideFindings, darkness: Array) -> Image.Image:
         return np.asarray(Image.fromarray(array).resize(size, Image.Resampling.BILINEAR))
 
     heat = resized(findings.probability[box]) ** 2
-    picture = Image.fromarray(heat_overlay(255 - resized(darkness[box]), heat).astype(np.uint8))
+    picture = Image.fromarray(heat_overlay(255 - resized(darkness[box]), heat, 0.4).astype(np.uint8))
     draw = ImageDraw.Draw(picture)
     for line in outlines(resized(findings.cancer[box] * np.uint8(255)) > 127):
         draw.line(line.ravel().tolist(), LESION_COLOUR, 2)

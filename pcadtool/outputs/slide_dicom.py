@@ -85,9 +85,11 @@ def _segmentation(
     name: str, number: int, masks: Sequence[Array], segments: Sequence[Segment], context: SlideContext
 ) -> Dataset:
     tiled = context.tiled(np.stack(masks, axis=-1).view(np.uint8), 1)
-    return hd.seg.Segmentation(
+    dataset = hd.seg.Segmentation(
         **tiled, **segmentation_arguments(name, number, tiled["pixel_array"], segments[: len(masks)], context)
     )
+    dataset.PatientOrientation = ""  # required when there is no patient coordinate system
+    return dataset
 
 
 def _region_groups(findings: SlideFindings, context: SlideContext) -> list[Any]:

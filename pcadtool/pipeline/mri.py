@@ -61,6 +61,15 @@ def detection(case: Case, job: Job) -> Work:
     return Work(study_provenance(case, study, source, models, settings, given), compute)
 
 
+def warm_up() -> None:
+    """Load what a DICOM detection will need, while the input is still being sorted."""
+    import onnxruntime  # noqa: F401
+
+    from pcadtool.outputs import dicom, mri  # noqa: F401
+
+    dicom.load_standard()
+
+
 def segmentation(case: Case, job: Job) -> Work:
     model = anatomy_model(job)
     study, source = load_study(case, job.series, diffusion=False)

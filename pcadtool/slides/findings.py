@@ -13,6 +13,7 @@ from pcadtool.slides.tissue import fill_lumens
 
 MIN_TISSUE_MM2 = 0.015
 CELL_MM = CELL_UM / 1000
+_SUREST = 6.0  # log-odds; surer cells would spread their verdict over their neighbours
 _SMOOTHING_UM = 80.0
 _JOINED_GAP_UM = 250.0  # pieces this close are one broken core
 _COARSE = 4  # cells per pixel while pieces are being joined
@@ -87,9 +88,13 @@ def describe(scan: Scan, threshold: float) -> SlideFindings:
         if not np.isfinite(log_odds[mask]).all():
             raise ArithmeticError("the model returned values that are not numbers")
         total, weight = (
-            ndimage.gaussian_filter(a, _SMOOTHING_UM / CELL_UM, mode="constant") for a in (log_odds * mask, mask * 1.0)
+            ndimage.gaussian_filter(a, _SMOOTHING_UM / CELL_UM, mode="constant")
+            for a in (np.clip(log_odds, -_SUREST, _SUREST) * mask, mask * 1.0)
         )
-        values = (special.expit(total / np.maximum(weight, 1e-6)) * mask).astype(np.float32)
+        # A sliver of tissue says little, so it leans towards benign.
+        values = (special.expit((total - 0.1 * _SUREST * (1 - weight)) / (0.1 + 0.9 * weight)) * mask).astype(
+            np.float32
+        )
         suspect = values >= threshold
         probability[box][mask] = values[mask]
         tissue[box] |= mask
@@ -107,13 +112,13 @@ def describe(scan: Scan, threshold: float) -> SlideFindings:
         labels, _ = ndimage.label(suspect, np.ones((3, 3)))
         for label, part in enumerate(ndimage.find_objects(labels), 1):
             inside = labels[part] == label
-            row, column = np.unravel_index((values[part] * inside).argmax(), inside.shape)
+            row, column = np.unravel_index(np.where(inside, total[part], -np.inf).argmax(), inside.shape)
             place = tuple(
                 slice(outer.start + inner.start, outer.start + inner.stop)
                 for outer, inner in zip(box, part, strict=True)
             )
             peak = (int(place[0].start + row), int(place[1].start + column))
-            regions.append(Region(number, float(values[part][row, column]), _area_mm2(inside), peak, place, inside))
+            regions.append(Region(number, float(values[part][inside].max()), _area_mm2(inside), peak, place, inside))
     if not sections:
         raise no_tissue()
     regions.sort(key=lambda region: -region.probability)

@@ -1,6 +1,8 @@
 import csv
+import os
 import re
 import socket
+import subprocess
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from pcadtool.demo.study import images
 from pcadtool.geometry import Volume
 from pcadtool.inputs.volumes import read_volume_file
 from pcadtool.outputs.research import nifti
-from tests.support.running import detect, heavy_imports, refusal, results, run, snapshot
+from tests.support.running import COMMAND, assert_valid_dicom, detect, heavy_imports, refusal, results, run, snapshot
 
 VOLUME_FILES = {"findings.json", "report.html", "zones.nii.gz", "probability.nii.gz", "detections.nii.gz"}
 DICOM_FILES = {f"{name}.dcm" for name in ("lesions", "anatomy", "sections", "probability", "report", "biopsy")}
@@ -37,9 +39,16 @@ def test_files_are_complete_private_and_self_contained(healthy_result):
     assert set(re.findall(r'(?:src|href)="(.{5})', (healthy_result.folder / "report.html").read_text())) == {"data:"}
 
 
-def test_demo_runs_offline_and_again(tmp_path, monkeypatch):
+def test_detect_uses_no_network(study, slide_path, tmp_path, monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("the network was used"))
-    assert "1 lesion suspicious" in run("demo", "-o", tmp_path).out
+    for source in (study, slide_path):
+        assert run("detect", source, "-o", tmp_path).status == 0
+
+
+def test_demo_runs_twice(tmp_path):
+    shown = run("demo", "-o", tmp_path).out
+    assert "1 lesion suspicious" in shown
+    assert "suspected cancer in 1 of 2" in shown
     assert "unchanged" in run("demo", "-o", tmp_path).out
 
 
@@ -129,3 +138,13 @@ def test_a_batch_ends_with_a_summary(cohort, tmp_path):
 def test_a_wrong_call_exits_2_with_one_line(words):
     done = run(*words)
     assert (done.status, done.out, len(done.err.splitlines())) == (2, "", 1)
+
+
+def test_two_cores_give_the_result_of_one(study, result, tmp_path):
+    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    subprocess.run([*COMMAND, "detect", study, "-o", tmp_path, "--secondary-capture"], env=environment, check=True)
+    (found,) = results(tmp_path)
+    assert found.findings["fingerprint"] == result.findings["fingerprint"]
+    assert found.findings["score"] == pytest.approx(result.findings["score"], abs=1e-4)
+    assert visible(found.folder) == visible(result.folder)
+    assert_valid_dicom(found.folder)

@@ -60,6 +60,7 @@ def test_dcmqi_reads_everything_back_in_place(form, datasets, phantom, tmp_path)
 
 @pytest.mark.parametrize("form", [list, x.enhanced])
 def test_frames_refer_to_the_images_that_they_lie_on(form, datasets, tmp_path):
+    orientation = x.of(datasets, "t2w")[0].ImageOrientationPatient
     sources = form(datasets)
     folder = detect(write_study(sources, tmp_path / "in"), tmp_path / "out").folder
     by_uid = {dataset.SOPInstanceUID: dataset for dataset in sources}
@@ -71,9 +72,10 @@ def test_frames_refer_to_the_images_that_they_lie_on(form, datasets, tmp_path):
                 source = source.PerFrameFunctionalGroupsSequence[
                     reference.ReferencedFrameNumber - 1
                 ].PlanePositionSequence[0]
-            assert list(group.PlanePositionSequence[0].ImagePositionPatient) == pytest.approx(
-                list(source.ImagePositionPatient), abs=1e-3
-            )
+            assert group.PlanePositionSequence[0].ImagePositionPatient == source.ImagePositionPatient
+        # OHIF compares these without any tolerance.
+        shared = pydicom.dcmread(folder / f"{name}.dcm").SharedFunctionalGroupsSequence[0]
+        assert shared.PlaneOrientationSequence[0].ImageOrientationPatient == orientation
 
 
 def test_lesion_report_matches_the_findings(result, pristine, phantom, tmp_path):
@@ -158,4 +160,5 @@ def test_other_codes_are_the_standards():
         codes.PRESENT.value,
         codes.ABSENT.value,
         codes.NOT_EVALUATED.value,
+        codes.INVOLVED.value,
     }  # SNOMED CT, outside DICOM's subset

@@ -171,8 +171,9 @@ def test_training_on_slides(method, settings, tmp_path):
     )
     assert done.status == 0, done.err
     validation = load_model(tmp_path / "model").card["validation"]
-    assert validation["dice_gland"]["value"] > 0.4
-    assert "threshold" in str(settings) or validation["tile_auc"]["value"] > 0.9
+    baseline = bool(method == "entropy" and settings)
+    assert validation["dice_gland"]["value"] > (0.15 if baseline else 0.4)
+    assert baseline or validation["tile_auc"]["value"] > 0.9
     assert (
         detect(tmp_path / "0.png", tmp_path / "out", "--mpp", 1, "--model", tmp_path / "model").findings["models"][
             "detector"

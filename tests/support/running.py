@@ -96,7 +96,8 @@ def assert_valid_dicom(folder, sources=()):
     files = sorted(folder.glob("*.dcm"))
     assert files
     for done in [*(call("dciodvfy", path) for path in files), call("dcentvfy", *sources, *files)]:
-        assert not [line for line in (done.out + done.err).splitlines() if "Error" in line]
+        errors = [line for line in (done.out + done.err).splitlines() if "Error" in line]
+        assert not errors, errors
 
 
 def free_port():
