@@ -38,7 +38,7 @@ def _words(*alternatives: str) -> re.Pattern[str]:
 
 # Searched in Image Type and, where that is silent, in Series Description.
 OTHER_MAP = _words("e_?adc", "exp", r"exponenti\w+", "fa", "colfa", r"\w*aniso\w*", "tensor", "mosaic")
-ADC = re.compile(r"adc|apparent.diff|(?<![a-z])cda(?![a-z])", re.IGNORECASE)
+ADC = re.compile(r"adc(?:map)?(?![a-z])|apparent.diff|(?<![a-z])cda(?![a-z])", re.IGNORECASE)
 CALCULATED = re.compile(r"calc|comput|synth|(?<![a-z])[cs]dwi", re.IGNORECASE)
 DIFFUSION = re.compile(r"dif+us|diff|dwi|tracew|resolve", re.IGNORECASE)
 T2 = re.compile(r"t2(?![*\d])", re.IGNORECASE)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
+from pcadtool.errors import InputError
 from pcadtool.geometry import Array, Volume, bounding_box
 from pcadtool.mri.anatomy import ZONE_NAMES, gland_volume_ml
 from pcadtool.mri.candidates import Candidate, find_candidates, target_of
@@ -15,6 +16,7 @@ from pcadtool.mri.sections import SectionMap, SectionName, divide
 
 POSITIVE, NEGATIVE, NOT_ASSESSED = "positive", "negative", "not assessed"
 MIN_ASSESSED_SHARE = 0.75
+_MAX_DARK_SHARE = 0.45
 KINETICS = {
     "ktrans": "ktrans_per_min",
     "ve": "ve",
@@ -129,6 +131,16 @@ def describe(prepared: Prepared, probability: Array, zones: Volume, threshold: f
                 kinetics=_kinetics(prepared, zones.with_array(candidate.mask)),
             )
         )
+    # Every method compares tissue with the rest of the gland, which fails when cancer is most of it.
+    in_gland = adc[(zones.array > 0) & known]
+    dark_um2_s = _dark_level_um2_s(in_gland)
+    if (dark_share := np.mean(in_gland < dark_um2_s)) > _MAX_DARK_SHARE:
+        known = known & (adc >= dark_um2_s)
+        if not lesions and zones.grid.shape[0] > 1:
+            raise InputError(
+                f"ADC is low in {dark_share:.0%} of the gland, so cancer may fill it and leave nothing to "
+                "compare with; have the study read, or check the ADC map"
+            )
     return Findings(
         threshold=threshold,
         scheme=scheme,
@@ -140,6 +152,12 @@ def describe(prepared: Prepared, probability: Array, zones: Volume, threshold: f
         lesion_labels=zones.with_array(labels),
         section_labels=zones.with_array(section_map.labels.array * (zones.array > 0)),
     )
+
+
+def _dark_level_um2_s(gland_adc: Array) -> float:
+    """Return the ADC below which tissue could be cancer. Every normal gland has some bright tissue."""
+    bright = np.percentile(gland_adc, 90)
+    return float(np.clip(0.66 * bright, 900, 1100)) if bright > 1200 else 1200.0
 
 
 def longest_diameter_mm(mask: Volume) -> float:

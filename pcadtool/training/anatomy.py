@@ -84,16 +84,7 @@ class AnatomyTrainer(Trainer):
             patches.append(_no_prostate(rng, patch) if rng.random() < 0.25 else patch)
             return tuple(torch.stack(parts) for parts in zip(*patches, strict=True))
 
-        descend(
-            network[0],
-            draw_batch,
-            _loss,
-            steps=self.options["steps"],
-            seed=fit.seed,
-            checkpoint=fit.folder / "checkpoint.safetensors",
-            advance=fit.advance,
-            fine_tune=fit.start is not None,
-        )
+        descend(network[0], draw_batch, _loss, self.options["steps"], fit)
         export(network, draw_batch(np.random.default_rng(0))[0][:1], fit.folder / "anatomy.onnx")
         return {"channels": ["t2w"], "parameters": {}}
 

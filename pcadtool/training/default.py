@@ -7,6 +7,7 @@ threshold, and the members together are the model.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -92,13 +93,10 @@ class DefaultTrainer(DetectorTrainer):
             network,
             draw_batch,
             lesion_loss,
-            steps=self.options["steps"],
-            seed=1000 * fit.seed + k,
-            checkpoint=fit.folder / f"checkpoint-{k}.safetensors",
-            advance=fit.advance,
+            self.options["steps"],
+            replace(fit, seed=1000 * fit.seed + k),
             learning_rate=4e-3,
             weight_decay=0.1,
-            fine_tune=fit.start is not None,
         )
         export(network, draw_batch(np.random.default_rng(0))[0][:2].contiguous(), fit.folder / f"network-{k}.onnx")
 

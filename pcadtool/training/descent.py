@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from pcadtool.errors import ModelError
 from pcadtool.training.graphs import check_export
+from pcadtool.training.trainer import Fit
 
 Batch = tuple[Tensor, ...]  # the network's input, then whatever the loss needs
 _CHECKPOINT_STEPS = 200
@@ -21,16 +22,14 @@ def descend(
     network: nn.Module,
     draw_batch: Callable[[np.random.Generator], Batch],
     loss: Callable[..., Tensor],
-    *,
     steps: int,
-    seed: int,
-    checkpoint: Path,
-    advance: Callable[[float], None],
+    fit: Fit,
+    *,
     learning_rate: float = 3e-3,
     weight_decay: float = 0.05,
-    fine_tune: bool = False,
 ) -> None:
-    """Fit `network` in place. A run that resumes from `checkpoint` ends with the same weights."""
+    """Fit `network` in place. A run that resumes from its checkpoint ends with the same weights."""
+    checkpoint, fine_tune = fit.folder / f"checkpoint-{fit.seed}.safetensors", fit.start is not None
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     # bfloat16 doubles the speed where the hardware has it, and is far slower elsewhere.
     half = torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
@@ -48,7 +47,7 @@ def descend(
                 layer.train(done < 0.7 and not fine_tune)
                 layer.momentum = 0.02
         optimiser.param_groups[0]["lr"] = learning_rate * min(done / 0.05, 1, (1.01 - done) / 0.7)
-        inputs, *targets = (t.to(device) for t in draw_batch(np.random.default_rng([seed, step])))
+        inputs, *targets = (t.to(device) for t in draw_batch(np.random.default_rng([fit.seed, step])))
         with torch.autocast(device.type, torch.bfloat16, enabled=half):
             logits = network(inputs)
         optimiser.zero_grad()
@@ -57,7 +56,7 @@ def descend(
         optimiser.step()
         if (step + 1) % _CHECKPOINT_STEPS == 0 or step + 1 == steps:
             _save(network, optimiser, step + 1, checkpoint)
-        advance(done)
+        fit.advance(done)
     network.cpu().eval()
 
 

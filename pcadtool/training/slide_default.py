@@ -63,17 +63,7 @@ class SlideDefaultTrainer(SlideTrainer):
             load_weights(network, fit.start.folder / "network.onnx")
         else:
             network.load_state_dict(_imagenet_weights(), strict=False)
-        descend(
-            network,
-            draw_batch,
-            _loss,
-            steps=self.options["steps"],
-            seed=fit.seed,
-            checkpoint=fit.folder / "checkpoint.safetensors",
-            advance=fit.advance,
-            learning_rate=1e-3,
-            fine_tune=fit.start is not None,
-        )
+        descend(network, draw_batch, _loss, self.options["steps"], fit, learning_rate=1e-3)
         export(network, draw_batch(np.random.default_rng(0))[0][:1].contiguous(), fit.folder / "network.onnx")
         return {"channels": ["slide"], "parameters": {"threshold": self.options["threshold"], "glands": bool(outlined)}}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -43,16 +44,15 @@ class UNetTrainer(DetectorTrainer):
         network = torch.nn.Sequential(UNet(example.shape[1], 1))
         if fit.start:
             load_weights(network, fit.start.folder / f"{fit.start.method}.onnx")
+        # From the anatomy network's weights there is still all to learn, at the full rate.
+        continues = fit.start is not None and fit.start.method == self.method
         descend(
             network,
             draw_batch,
             lesion_loss,
-            steps=self.options["steps"],
-            seed=fit.seed,
-            checkpoint=fit.folder / "checkpoint.safetensors",
-            advance=fit.advance,
+            self.options["steps"],
+            fit if continues else replace(fit, start=None),
             learning_rate=2e-3,
-            fine_tune=fit.start is not None and fit.start.method == self.method,
         )
         export(network, example, fit.folder / "unet.onnx")
         scorer = partial(unet.scores, network=onnx_function((fit.folder / "unet.onnx").read_bytes()))

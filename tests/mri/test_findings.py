@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from pcadtool.demo.pelvis import Tumour
 from pcadtool.demo.study import Phantom, images
+from pcadtool.errors import InputError
 from pcadtool.geometry import AXIAL_AXES, Grid, Volume
 from pcadtool.models.loader import bundled_model
 from pcadtool.mri.candidates import find_candidates
@@ -88,6 +90,19 @@ def test_cancer_just_outside_the_gland_is_reported_in_the_nearest_section(phanto
     outside = (np.linalg.norm(points_mm - phantom.to_patient([-26, 6, 0]), axis=-1) < 4) & ~prepared.gland
     (lesion,) = describe(prepared, outside * 0.8, zones, 0.3, "sextant").lesions
     assert (lesion.side, lesion.zone, lesion.sections) == ("right", "peripheral", ["Mid R"])
+
+
+@pytest.mark.parametrize(("radius_mm", "adc_um2_s"), [(14, 950), (16, 750), (17, 950), (20, 750), (20, 950), (26, 750)])
+def test_a_tumour_that_fills_the_gland_is_never_a_negative(radius_mm, adc_um2_s):
+    prepared, zones = prepared_phantom(Phantom(tumours=(Tumour((3, 2, 0), radius_mm, adc_um2_s),), pixel_mm=1))
+    try:
+        findings = detect(prepared, zones, bundled_model("default"), "sextant")
+    except InputError as error:
+        assert "cancer may fill it" in str(error)  # noqa: PT017
+        assert radius_mm > 14
+    else:
+        assert findings.lesions
+        assert findings.sections[3].status != "negative"  # mid-gland left, the tumour's centre
 
 
 def test_a_broken_model_is_not_a_negative(phantom):

@@ -15,6 +15,7 @@ from pcadtool.training import descent
 from pcadtool.training.examples import Example, split_by_patient
 from pcadtool.training.graphs import check_export
 from pcadtool.training.run import Training, make_trainer
+from pcadtool.training.trainer import Fit
 from tests.support.running import detect, refusal, run
 
 QUICK = ("--set", "steps=40", "--set", "members=2")
@@ -151,15 +152,8 @@ def test_an_interrupted_fit_resumes_to_the_same_weights(tmp_path):
         torch.manual_seed(0)
         network = torch.nn.Sequential(torch.nn.Conv2d(1, 2, 1), torch.nn.BatchNorm2d(2))
         batch = lambda rng: (torch.from_numpy(rng.random((4, 1, 3, 3), np.float32)),)  # noqa: E731
-        descent.descend(
-            network,
-            batch,
-            lambda y: (y - 1).square().mean(),
-            steps=300,
-            seed=0,
-            checkpoint=tmp_path / name,
-            advance=advance,
-        )
+        (tmp_path / name).mkdir(exist_ok=True)
+        descent.descend(network, batch, lambda y: (y - 1).square().mean(), 300, Fit(tmp_path / name, 0, advance))
         return network.state_dict(), len(steps)
 
     with pytest.raises(KeyboardInterrupt):
