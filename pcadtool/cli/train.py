@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pcadtool.cli import options
-from pcadtool.cli.terminal import progress, report, report_error
+from pcadtool.cli.terminal import note, progress, report, report_error
 from pcadtool.errors import PcadError, UsageError
 from pcadtool.methods import METHODS
 
@@ -96,6 +96,10 @@ def run(arguments: argparse.Namespace) -> int:
         details["validation"] = {"method": f"{arguments.folds}-fold cross-validation by patient"} | defined_only(
             summary
         )
+        refused = [case for case in measures if case.refusal]
+        details["validation"] |= {"refused_cases": len(refused)} if refused else {}
+        for case in refused:
+            note(f"warning: {case.name} is left out of the figures: {case.refusal}")
         if start:
             details["validation"]["caution"] = "optimistic for any patient that the starting model was fitted on"
         if arguments.group_by:

@@ -78,6 +78,7 @@ class CaseMeasures:
     name: str
     patient: str
     columns: dict[str, str]
+    refusal: str = ""  # why cross-validation got no result for it
     positive: bool | None = None
     score: float | None = None
     matches: list[tuple[bool, float]] | None = None  # PI-CAI: (is a lesion, likelihood)

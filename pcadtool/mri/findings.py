@@ -156,8 +156,8 @@ def describe(prepared: Prepared, probability: Array, zones: Volume, threshold: f
 
 def _dark_level_um2_s(gland_adc: Array) -> float:
     """Return the ADC below which tissue could be cancer. Every normal gland has some bright tissue."""
-    bright = np.percentile(gland_adc, 90)
-    return float(np.clip(0.66 * bright, 900, 1100)) if bright > 1200 else 1200.0
+    bright = np.percentile(gland_adc, 97)
+    return float(np.clip(0.62 * bright, 900, 1100)) if bright > 1150 else 1150.0
 
 
 def longest_diameter_mm(mask: Volume) -> float:

@@ -85,7 +85,10 @@ class DetectorTrainer(Trainer):
 
     def measure(self, model: Model, example: Example) -> CaseMeasures:
         prepared, lesions = unpack(example)
-        findings = detect(prepared, prepared.volume(prepared.zones), model, "sextant")
+        try:
+            findings = detect(prepared, prepared.volume(prepared.zones), model, "sextant")
+        except InputError as error:
+            return CaseMeasures.of(example.case, refusal=str(error))
         grid = prepared.grid
         prediction = Prediction.of(findings).resample(grid)
         truth = Truth(Volume(lesions, grid), Volume(prepared.zones, grid), not example.facts["outlined"])
