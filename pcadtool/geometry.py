@@ -140,17 +140,28 @@ class Volume:
         """Return the values at the voxels of `grid`, and `fill` outside this volume."""
         if self.grid.matches(grid):
             return Volume(self.array, grid)
+        # A box around the gland fills little of a full field, so only what it reaches is computed.
+        corners = grid.to_index(self.grid.to_patient(list(itertools.product(*((-1, n) for n in self.grid.shape)))))
+        low, high = (
+            np.clip(edge, 0, grid.shape).astype(int) for edge in (corners.min(axis=0), corners.max(axis=0) + 2)
+        )
+        box, array = tuple(map(slice, low, high)), np.full(grid.shape, fill, self.array.dtype)
+        if (high > low).all():
+            array[box] = self._interpolate(grid.crop(box), fill, nearest or self.array.dtype.kind != "f")
+        return Volume(array, grid)
+
+    def _interpolate(self, grid: Grid, fill: float, nearest: bool) -> Array:
         image = sitk.Resample(
             self.to_image(),
             [int(n) for n in grid.shape[::-1]],
             sitk.Transform(),
-            sitk.sitkLinear if self.array.dtype.kind == "f" and not nearest else sitk.sitkNearestNeighbor,
+            sitk.sitkNearestNeighbor if nearest else sitk.sitkLinear,
             grid.origin_mm.tolist(),
             grid.spacing_mm[::-1].tolist(),
             grid.axes[::-1].T.ravel().tolist(),
             fill,
         )
-        return Volume(sitk.GetArrayFromImage(image).astype(self.array.dtype, copy=False), grid)
+        return sitk.GetArrayFromImage(image)
 
 
 def bounding_box(mask: Array, margin: ArrayLike = 0) -> Box:

@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 from pcadtool.geometry import AXIAL_AXES, Grid, Volume, bounding_box
@@ -32,6 +33,16 @@ def test_upright_keeps_every_voxel_in_its_place(seed):
     assert np.array_equal(upright.resample(grid).array, volume.array)
     places = [v.grid.to_patient(np.argwhere(v.array == 5)[0]) for v in (volume, upright)]
     assert places[0] == pytest.approx(places[1])
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_resampling_equals_itk_on_the_whole_grid(seed):
+    rng = np.random.default_rng(seed)
+    grid, other = random_grid(rng), random_grid(rng)
+    volume = Volume(rng.random(grid.shape, np.float32), grid)
+    target = Grid.around(grid.centre_mm + rng.normal(0, 8, 3), (20, 20, 20), other.axes, other.spacing_mm)
+    expected = sitk.Resample(volume.to_image(), Volume(np.zeros(target.shape), target).to_image(), defaultPixelValue=-1)
+    np.testing.assert_allclose(volume.resample(target, -1).array, sitk.GetArrayFromImage(expected), atol=1e-5)
 
 
 def test_every_storage_order_has_the_same_upright_grid():

@@ -69,7 +69,7 @@ def onnx_function(graph: bytes) -> Callable[[Array], Array]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = core_count()
     options.log_severity_level = 3
-    options.enable_cpu_mem_arena = False  # it would keep the largest image's memory for good
+    options.enable_mem_pattern = False  # it would reserve memory anew for every image size
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     return lambda array: session.run(None, {"input": np.ascontiguousarray(array, np.float32)})[-1]

@@ -75,7 +75,7 @@ def prepare(study: Study, zones: Volume) -> Prepared:
     if study.t2w and zones.grid.shape[0] > 2:
         region = zones.with_array(within_mm(gland, zones.grid, 8.0))
         match = register(study.t2w, adc, region)
-        if study.unrelated and match.distinctness < _MIN_DISTINCTNESS:
+        if study.unrelated and match.distinctness() < _MIN_DISTINCTNESS:
             raise InputError(
                 f"{study.name(min(study.unrelated))} lies in another frame of reference and cannot be registered "
                 "to the T2w; export diffusion and T2w from the same examination"

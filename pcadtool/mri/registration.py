@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,7 +25,7 @@ class Match:
     """`shift_mm` moves the second image onto the first; it is zero unless it was worth keeping."""
 
     shift_mm: Array
-    distinctness: float  # the match's information over that of plainly wrong positions
+    distinctness: Callable[[], float]  # the match's information over that of plainly wrong positions
 
 
 def register(fixed: Volume, moving: Volume, region: Volume) -> Match:
@@ -55,14 +57,19 @@ def register(fixed: Volume, moving: Volume, region: Volume) -> Match:
         slices = offset @ step / (step @ step)
         offset += (np.trunc(slices + np.sign(slices) * 0.35) - slices) * step
         after = information(offset)
-        decoys = [
-            information(offset + sign * _DECOY_MM * axis) for sign, axis in itertools.product((-1, 1), coarse.axes[1:])
-        ]
     except RuntimeError:  # ITK's word for images that hardly overlap or are flat
-        return Match(still, 0.0)
+        return Match(still, lambda: 0.0)
     small = np.linalg.norm(offset) <= MAX_SHIFT_MM
     keep = small and np.linalg.norm(offset) >= _MIN_SHIFT_MM and after > _MIN_GAIN * before
-    return Match(-offset if keep else still, (after if small else before) / max(*decoys, 1e-3))
+
+    def distinctness() -> float:
+        decoys = []
+        for sign, axis in itertools.product((-1, 1), coarse.axes[1:]):
+            with contextlib.suppress(RuntimeError):
+                decoys.append(information(offset + sign * _DECOY_MM * axis))
+        return (after if small else before) / max([*decoys, 1e-3])
+
+    return Match(-offset if keep else still, distinctness)
 
 
 def _clipped(volume: Volume) -> Volume:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Mapping
 from typing import Any
 
 import highdicom as hd
@@ -53,6 +54,9 @@ class Context:
             "series_description": f"pcadtool {description} (research, unverified)",
             "contributing_equipment": [contributor],
         }
+
+    def files(self, datasets: Mapping[str, Dataset]) -> dict[str, bytes]:
+        return {f"{name}.dcm": self.encode(dataset) for name, dataset in datasets.items()}
 
     def encode(self, dataset: Dataset) -> bytes:
         dataset.pop("SpecificCharacterSet", None)

@@ -57,8 +57,7 @@ def detection_files(
 
 def _section_files(findings: Findings, context: StackContext) -> dict[str, bytes]:
     sections = segmentation.section_segmentation(findings, context)
-    report = biopsy_report(findings, sections, context)
-    return {"sections.dcm": context.encode(sections), "biopsy.dcm": context.encode(report)}
+    return context.files({"sections": sections, "biopsy": biopsy_report(findings, sections, context)})
 
 
 def _lesion_files(
@@ -71,7 +70,7 @@ def _lesion_files(
         "probability": parametric_map(findings.probability, PROBABILITY, context),
         "report": lesion_report(findings, lesions, context),
     }
-    files = {f"{name}.dcm": context.encode(dataset) for name, dataset in datasets.items()}
+    files = context.files(datasets)
     if context.provenance.settings["secondary_capture"]:
         captions = [
             f"Lesion {x.number}: {x.side} {x.zone} zone, probability {x.probability:.0%}, {x.volume_ml:.2f} ml"

@@ -17,6 +17,7 @@ from pcadtool.pipeline.job import Job
 from pcadtool.pipeline.models import detector_model
 from pcadtool.slides.findings import describe
 from pcadtool.slides.scan import CELL_UM, method_of, scan, survey
+from pcadtool.threads import beside
 
 _IDENTIFIER_LENGTHS = {"patient": 64, "accession": 16, "specimen": 64}  # what DICOM has room for
 
@@ -41,9 +42,10 @@ def detection(case: Case, job: Job) -> Work:
         lap("detect")
         written = [] if levels else pyramid.datasets(scanned.darkness, identifiers, provenance)
         context = SlideContext(levels or written, slide.grid(CELL_UM), provenance)
-        datasets = {f"slide-{n}": level for n, level in enumerate(written)} | slide_datasets(findings, context)
-        files = {f"{name}.dcm": context.encode(dataset) for name, dataset in datasets.items()}
-        files |= slide_files(findings, slide, scanned.darkness, str(context.images[0].StudyInstanceUID), provenance)
+        with beside(lambda: context.files(slide_datasets(findings, context))) as results:
+            files = context.files({f"slide-{n}": level for n, level in enumerate(written)})
+            files |= slide_files(findings, slide, scanned.darkness, str(context.images[0].StudyInstanceUID), provenance)
+            files |= results()
         return files, {"conclusion": findings.conclusion, "score": findings.score, "lesions": len(findings.regions)}
 
     facts = [case.name, model.digest, settings, identifiers, content]

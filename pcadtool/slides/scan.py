@@ -12,7 +12,7 @@ from PIL import Image
 from scipy import ndimage
 
 from pcadtool.errors import InputError
-from pcadtool.geometry import Array, bounding_box
+from pcadtool.geometry import Array, Box, bounding_box
 from pcadtool.methods import METHODS
 from pcadtool.models.loader import Model
 from pcadtool.slides.slide import Slide
@@ -29,6 +29,7 @@ _MARGIN_PX = 64
 
 # (row, column, RGB) and the slide's stain density -> log-odds of cancer and a gland mask, per cell
 Method = Callable[[Array, Array], tuple[Array, Array]]
+Part = tuple[int, int, int, int]  # row, column, rows and columns, in pixels
 
 
 @dataclass(frozen=True)
@@ -61,26 +62,28 @@ def scan(slide: Slide, thumbnail: Array, method: Method, keep: Callable[[int, in
         np.zeros(shape, np.float32), np.zeros(shape, bool), np.zeros(shape, bool), np.zeros((*shape, 3), np.uint8)
     )
 
-    def read(part: tuple[int, int, int, int]) -> Array:
+    def read(part: Part) -> tuple[Array, Box]:
+        """Return pixels with some context wherever the part was cut from its neighbour, and the part's own box."""
         row, column, rows, columns = part
-        pixels = slide.read(
-            row - _MARGIN_PX, column - _MARGIN_PX, rows + 2 * _MARGIN_PX, columns + 2 * _MARGIN_PX, PIXEL_UM
+        top, left, bottom, right = (
+            _MARGIN_PX * (edge % BLOCK_PX == 0) for edge in (row, column, row + rows, column + columns)
         )
-        keep(row, column, pixels[_MARGIN_PX:-_MARGIN_PX, _MARGIN_PX:-_MARGIN_PX])
-        return pixels
+        pixels = slide.read(row - top, column - left, top + rows + bottom, left + columns + right, PIXEL_UM)
+        keep(row, column, pixels[top : top + rows, left : left + columns])
+        return pixels, np.s_[top // CELL_PX :, left // CELL_PX :]
 
     parts = list(_parts(ndimage.maximum_filter(stained, 3)))
     with ThreadPoolExecutor(1) as reader:  # one part is decoded while the last is analysed
         ahead = reader.submit(read, parts[0])
         for index, (row, column, rows, columns) in enumerate(parts):
-            pixels = ahead.result()
+            pixels, own = ahead.result()
             ahead = reader.submit(read, parts[index + 1]) if index + 1 < len(parts) else ahead
             colours = np.asarray(Image.fromarray(pixels).reduce(CELL_PX))
             cells = np.s_[row // CELL_PX : (row + rows) // CELL_PX, column // CELL_PX : (column + columns) // CELL_PX]
             values = (*method(pixels, stain), is_stained(colours), 255 - colours)
             for whole, part in zip(vars(result).values(), values, strict=True):
                 height, width = whole[cells].shape[:2]
-                whole[cells] = part[_MARGIN_PX // CELL_PX :, _MARGIN_PX // CELL_PX :][:height, :width]
+                whole[cells] = part[own][:height, :width]
     return result
 
 
@@ -88,8 +91,8 @@ def no_tissue() -> InputError:
     return InputError("no H&E-stained tissue of usable size was found; check the scan, its stain and its resolution")
 
 
-def _parts(wanted: Array) -> Iterator[tuple[int, int, int, int]]:
-    """Yield the row, column and size in pixels of the tissue's box within each block."""
+def _parts(wanted: Array) -> Iterator[Part]:
+    """Yield the tissue's box within each block."""
     side = BLOCK_PX // _SURVEY_PX
     for row, column in np.unique(np.argwhere(wanted) // side, axis=0) * side:
         rows, columns = bounding_box(wanted[row : row + side, column : column + side])

@@ -76,7 +76,7 @@ class Slide(Layout):
             np.ceil(high).astype(int) - np.floor(low).astype(int) + 2 * reach,
         )
         image = self.read_level(level, (int(corner[0]), int(corner[1])), (int(size[0]), int(size[1])))
-        white = Image.new("RGB", image.size, "white")
-        white.paste(image, mask=image)
+        if image.getchannel("A").getextrema()[0] != 255:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
         box = (*(low - corner), *(high - corner))
-        return np.asarray(white.resize((columns, rows), Image.Resampling.HAMMING, box))
+        return np.asarray(image.convert("RGB").resize((columns, rows), Image.Resampling.HAMMING, box))
