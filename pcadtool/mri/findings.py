@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from pcadtool.errors import InputError
-from pcadtool.geometry import Array, Volume, bounding_box
+from pcadtool.geometry import Array, Grid, Volume, bounding_box
 from pcadtool.mri.anatomy import ZONE_NAMES, gland_volume_ml
 from pcadtool.mri.candidates import Candidate, find_candidates, target_of
 from pcadtool.mri.prepare import SEARCH_MARGIN_MM, Prepared
@@ -16,7 +16,7 @@ from pcadtool.mri.sections import SectionMap, SectionName, divide
 
 POSITIVE, NEGATIVE, NOT_ASSESSED = "positive", "negative", "not assessed"
 MIN_ASSESSED_SHARE = 0.75
-_MAX_DARK_SHARE = 0.45
+_MASS_MM = 18.0
 KINETICS = {
     "ktrans": "ktrans_per_min",
     "ve": "ve",
@@ -131,15 +131,13 @@ def describe(prepared: Prepared, probability: Array, zones: Volume, threshold: f
                 kinetics=_kinetics(prepared, zones.with_array(candidate.mask)),
             )
         )
-    # Every method compares tissue with the rest of the gland, which fails when cancer is most of it.
-    in_gland = adc[(zones.array > 0) & known]
-    dark_um2_s = _dark_level_um2_s(in_gland)
-    if (dark_share := np.mean(in_gland < dark_um2_s)) > _MAX_DARK_SHARE:
-        known = known & (adc >= dark_um2_s)
-        if not lesions and zones.grid.shape[0] > 1:
+    # Every method compares tissue with the rest of the gland, which fails when cancer is much of it.
+    if (dark := _dark_mass(adc, (zones.array > 0) & known, zones.grid)).any():
+        known = known & ~dark
+        if not lesions:
             raise InputError(
-                f"ADC is low in {dark_share:.0%} of the gland, so cancer may fill it and leave nothing to "
-                "compare with; have the study read, or check the ADC map"
+                "ADC is low in a large part of the gland, so cancer may fill it and leave nothing to compare with; "
+                "have the study read, or check the ADC map"
             )
     return Findings(
         threshold=threshold,
@@ -154,10 +152,14 @@ def describe(prepared: Prepared, probability: Array, zones: Volume, threshold: f
     )
 
 
-def _dark_level_um2_s(gland_adc: Array) -> float:
-    """Return the ADC below which tissue could be cancer. Every normal gland has some bright tissue."""
-    bright = np.percentile(gland_adc, 97)
-    return float(np.clip(0.62 * bright, 900, 1100)) if bright > 1150 else 1150.0
+def _dark_mass(adc: Array, gland: Array, grid: Grid) -> Array:
+    """Return the tissue with a cancer's ADC if it is nearly half the gland or a solid mass, else nothing."""
+    bright = np.percentile(adc[gland], 97)  # every normal gland has some bright tissue
+    dark = gland & (adc < (np.clip(0.62 * bright, 900, 1100) if bright > 1150 else 1150))
+    solid = ndimage.uniform_filter(
+        dark.astype(np.float32), np.rint(_MASS_MM / grid.spacing_mm).astype(int), mode="constant"
+    )
+    return np.asarray(dark & (grid.shape[0] > 1 and (dark.sum() > 0.45 * gland.sum() or solid.max() > 0.9)))
 
 
 def longest_diameter_mm(mask: Volume) -> float:

@@ -57,6 +57,7 @@ class BlobTrainer(DetectorTrainer):
         min_peak = 0.5 * float(np.percentile(features["peak"][cancer], 5)) if cancer.any() else 0.0
         parameters: dict[str, Any] = {"min_peak": min_peak, "min_squelch": 0.1 * min_peak}
         keep = blob.selected(features, parameters)
+        keep |= (keep & ~cancer).sum() < 5  # with hardly any false candidate left, learn from all peaks
         features, cancer, patients = (
             {name: values[keep] for name, values in features.items()},
             cancer[keep],
@@ -69,6 +70,7 @@ class BlobTrainer(DetectorTrainer):
         )
         parameters["transforms"] = {name: _transform(features[name]) for name in names}
         table = blob.box_cox(features, parameters["transforms"], names).astype(float)
+        table += np.random.default_rng(0).normal(0, 1e-3, table.shape)  # a discriminant needs some spread in a class
 
         def discriminant(stage: str, columns: Sequence[int], rows: Array) -> Array:
             fitted = LinearDiscriminantAnalysis().fit(table[rows][:, columns], cancer[rows])
@@ -78,7 +80,7 @@ class BlobTrainer(DetectorTrainer):
 
         everything = np.ones(len(table), bool)
         first = discriminant("first", np.argsort(-fisher_ratios(table, cancer))[:2].tolist(), everything)
-        parameters["first_floor"] = float(first[cancer].min()) - 1e-3
+        parameters["first_floor"] = min(float(first[cancer].min()) - 1e-3, 0.0)  # a likely cancer always passes
         kept = first >= parameters["first_floor"]
         kept = kept if (~cancer[kept]).sum() > len(names) else everything  # the second stage needs both classes
         merit = partial(_merit, table[kept], cancer[kept], patients[kept])

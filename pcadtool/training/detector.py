@@ -144,7 +144,7 @@ class DetectorTrainer(Trainer):
             probability = probabilities(np.nan_to_num(scores.astype(np.float32), nan=NO_EVIDENCE), prepared, parameters)
             peaks.extend(ndimage.maximum(probability, regions, range(1, count + 1)))
         threshold = np.quantile(peaks, 1 - min(self.options["sensitivity"], 1), method="lower")
-        return parameters | {"threshold": min(max(int(threshold * 1000) / 1000, 0.01), 0.9)}
+        return parameters | {"threshold": min(max(int(threshold * 1000) / 1000, 0.01), 0.5)}
 
 
 def unpack(example: Example) -> tuple[Prepared, Array]:

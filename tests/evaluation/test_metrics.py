@@ -76,7 +76,7 @@ def test_surface_distance_is_in_millimetres():
 def case(name, hits=(), false=(), patient=None):
     lesions = [TrueLesion(2 + n, score, 0.1) for n, score in enumerate(hits)]
     score = max([*hits, *false, 0])
-    return CaseMeasures(name, patient or name, {}, bool(hits), score, [], lesions, list(false))
+    return CaseMeasures(name, patient or name, {}, "", bool(hits), score, [], lesions, list(false))
 
 
 def test_froc_counts_false_positives_in_cancer_free_patients_only():

@@ -97,7 +97,11 @@ def test_detect_reads_dce_only_when_asked(phantom, pristine, study, tmp_path):
     assert plain["lesions"][0]["kinetics"] is None
     assert "dce" not in plain["sources"]
     found = detect(source, tmp_path / "kinetics", "--kinetics")
-    assert found.findings["lesions"][0]["kinetics"]["ktrans_per_min"] == pytest.approx(0.6, rel=0.3)
+    outline = read_volume_file(found.folder / "detections.nii.gz")
+    true = Volume(scans.TRUE["ktrans"][scans.tissue_index(phantom)], scans.scan_grid(phantom)).resample(outline.grid)
+    expected = np.median(true.array[outline.array == outline.array.max()])
+    assert found.findings["lesions"][0]["kinetics"]["ktrans_per_min"] == pytest.approx(expected, rel=0.1)
+    assert expected > 0.3
     assert "Ktrans" in (found.folder / "report.html").read_text()
     assert "Ktrans" in call("dsrdump", found.folder / "report.dcm").out
     assert_valid_dicom(found.folder)
