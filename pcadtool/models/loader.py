@@ -54,7 +54,7 @@ class Model:
         """Return the function that `name`.onnx computes."""
         if name not in self._networks:
             try:
-                self._networks[name] = onnx_function(self._files[f"{name}.onnx"])
+                self._networks[name] = onnx_function(self._files[f"{name}.onnx"], pooled="slide" in self.channels)
             except Exception as error:  # onnxruntime's errors have no common base
                 raise ModelError(
                     f"model {self.name}: {name}.onnx cannot be run ({reason(error)}); train it again"
@@ -62,13 +62,14 @@ class Model:
         return self._networks[name]
 
 
-def onnx_function(graph: bytes) -> Callable[[Array], Array]:
+def onnx_function(graph: bytes, *, pooled: bool = False) -> Callable[[Array], Array]:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = core_count()
     options.log_severity_level = 3
+    options.enable_cpu_mem_arena = pooled  # it pays off only over many large runs
     options.enable_mem_pattern = False  # it would reserve memory anew for every image size
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])

@@ -46,9 +46,10 @@ def picai_eval(detections, labels):
 
 
 def taps(image, mask):
-    from taps import segment
+    from taps.cli import main
 
-    segment(image, mask)
+    sys.argv[1:] = ["segment", image, mask]
+    main()
 
 
 if __name__ == "__main__":
