@@ -18,6 +18,7 @@ SAMPLE_TIMES_S = (0, 20, 40, 60, 90, 120)  # after the bolus arrives
 _EARLY_S = 40.0
 _KEP_PER_MIN = np.geomspace(0.03, 12, 240)
 _STEP_S = 0.25
+_MAX_MOTION_MM = (6.0, 8.0, 8.0)
 
 
 def parker_blood_mm(minutes: Array) -> Array:
@@ -52,7 +53,8 @@ def correct_motion(dynamic: Dynamic, region: Volume) -> Dynamic:
     reference = Volume(phases[0], dynamic.grid)
     for signal in dynamic.signal[1:]:
         phase = Volume(signal, dynamic.grid)
-        aligned = phase.shifted(register(reference, phase, region).shift_mm).resample(dynamic.grid, np.nan).array
+        shift_mm = register(reference, phase, region, _MAX_MOTION_MM).shift_mm
+        aligned = phase.shifted(shift_mm).resample(dynamic.grid, np.nan).array
         phases.append(np.where(np.isnan(aligned), signal, aligned))
         reference = reference.with_array(0.6 * reference.array + 0.4 * phases[-1])
     return Dynamic(dynamic.grid, np.stack(phases), dynamic.times_s, dynamic.repetition_ms, dynamic.flip_deg)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,19 +9,17 @@ from scipy import ndimage
 
 from pcadtool.errors import IncompleteStudyError, InputError
 from pcadtool.geometry import Array, Grid, Volume, bounding_box
+from pcadtool.mri.alignment import align
 from pcadtool.mri.diffusion import compute_high_b, fit_adc
 from pcadtool.mri.filters import downsample, local_mean, smooth_in_plane
 from pcadtool.mri.quantities import quantitative_maps
-from pcadtool.mri.registration import register
 from pcadtool.mri.study import Study
-from pcadtool.threads import core_count
 
 SEARCH_MARGIN_MM = 4.0
 MIN_COVERAGE = 0.6
 _FIELD_MARGIN_MM = 14.0
 _PLAUSIBLE_ADC = (600.0, 2600.0)  # the gland's median, µm²/s
 _MAP_OF = {"dce": "ktrans", "t1": "t1", "t2": "t2"}
-_MIN_DISTINCTNESS = 1.6
 _USABLE_ROUGHNESS = {"adc": (0.004, 0.22), "hbv": (0.004, 0.3)}
 
 
@@ -76,16 +73,7 @@ def prepare(study: Study, zones: Volume) -> Prepared:
     motion_mm = np.zeros(3)
     if study.t2w and zones.grid.shape[0] > 2:
         region = zones.with_array(within_mm(gland, zones.grid, 8.0))
-        with ThreadPoolExecutor(min(core_count(), 2)) as pool:
-            # The high-b image may come from a scan of its own.
-            match, between = pool.map(register, (study.t2w, adc), (adc, hbv), (region, region))
-        if study.unrelated and match.distinctness() < _MIN_DISTINCTNESS:
-            raise InputError(
-                f"{study.name(min(study.unrelated))} lies in another frame of reference and cannot be registered "
-                "to the T2w; export diffusion and T2w from the same examination"
-            )
-        motion_mm = match.shift_mm
-        adc, hbv = adc.shifted(motion_mm), hbv.shifted(motion_mm + between.shift_mm)
+        adc, hbv, motion_mm = align(study, study.t2w, adc, hbv, region)
     adc_values, adc_known = _measured(adc, zones.with_array(gland), "adc")
     hbv_values, hbv_known = _measured(hbv, zones.with_array(gland), "hbv")
     known = adc_known & hbv_known

@@ -219,13 +219,13 @@ REFUSED = {
     "two ADC maps": (lambda d: d + x.clone(x.of(d, "adc"), 12), "2 series could be the ADC map (5, 12)"),
     "T2w of noise": (change("t2w", x.noise), "series 3: no plausible prostate"),
     "blank T2w": (change("t2w", partial(x.repaint, paint=np.zeros_like)), "series 3: the T2w image is blank"),
-    "ADC of noise": (change("adc", x.noise), "series 5 has usable diffusion for only"),
+    "ADC of noise": (change("adc", x.noise), "series 5 does not show the anatomy"),
     "constant ADC": (
         change("adc", partial(x.repaint, paint=lambda p: p * 0 + 1300)),
-        "series 5 has usable diffusion for only",
+        "series 5 does not show the anatomy",
     ),
     "blank high b": (change("hbv", partial(x.repaint, paint=np.zeros_like)), "series 6 has usable diffusion for only"),
-    "high b of noise": (change("hbv", x.noise), "series 6 has usable diffusion for only"),
+    "high b of noise": (change("hbv", x.noise), "series 6 does not show the anatomy"),
     "an unlabelled exponential ADC": (
         change("adc", partial(x.repaint, paint=lambda p: (p > 0) * 5000 * np.exp(-p / 1000))),
         "series 5 does not look like",

@@ -59,15 +59,16 @@ def prepared_phantom(phantom, change=lambda volumes: None):
     return prepare(Study(volumes["t2w"], volumes["adc"], volumes["hbv"]), zones), zones
 
 
-@pytest.mark.parametrize("motion_mm", [(0, 0, 0), (3, -2, 0), (-2, 3.5, 3)])
-def test_small_motion_is_undone(motion_mm):
+@pytest.mark.parametrize("motion_mm", [(0, 0, 0), (3, -2, 0), (-2, 3.5, 3), (10.5, 0, 0), (0, -8, 9)])
+def test_motion_is_undone(motion_mm):
     prepared, _ = prepared_phantom(Phantom(motion_mm=motion_mm, pixel_mm=1))
     assert np.linalg.norm(prepared.motion_mm + motion_mm) < 1.3
     assert any(motion_mm) or not prepared.motion_mm.any()
 
 
-def test_a_large_shift_is_not_trusted():
-    assert np.linalg.norm(prepared_phantom(Phantom(motion_mm=(10.5, 0, 0), pixel_mm=1))[0].motion_mm) == 0
+def test_motion_past_the_limit_is_refused():
+    with pytest.raises(InputError, match=r"adc lies 2\d mm off t2w"):
+        prepared_phantom(Phantom(motion_mm=(0, 22, 0), pixel_mm=1))
 
 
 @pytest.mark.parametrize("ruin", ["void", "noise"])

@@ -1,0 +1,53 @@
+"""Lay diffusion onto the T2w, or refuse it: a lesion is only ever placed by an image that is known to fit."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pcadtool.errors import InputError
+from pcadtool.geometry import Array, Volume
+from pcadtool.mri.registration import Match, register
+from pcadtool.mri.study import Study
+
+_MAX_SHIFT_MM = 15.0  # a patient who moved further has turned too, which a translation cannot undo
+_REACH_MM = (18.0, 30.0, 30.0)
+_EXPECTED_SHIFT_MM = 6.0
+# Real studies reach 0.24 and 1.8 at worst; another patient's diffusion typically 0.12 and 1.1.
+_MIN_AGREEMENT, _MIN_DISTINCTNESS = 0.16, 1.5
+_MAX_MIRROR_GAIN = 1.15
+
+
+def align(study: Study, t2w: Volume, adc: Volume, hbv: Volume, region: Volume) -> tuple[Volume, Volume, Array]:
+    """Return ADC and high b moved onto the T2w, and the ADC map's shift."""
+    shift_mm = _shift_mm(register(t2w, adc, region, _REACH_MM), study, "adc", "t2w")
+    adc, hbv = adc.shifted(shift_mm), hbv.shifted(shift_mm)
+    # The high-b image may come from a scan of its own.
+    return adc, hbv.shifted(_shift_mm(register(adc, hbv, region, _REACH_MM), study, "hbv", "adc")), shift_mm
+
+
+def _shift_mm(match: Match, study: Study, role: str, onto: str) -> Array:
+    name, other = study.name(role), study.name(onto)
+    distance_mm = float(np.linalg.norm(match.shift_mm))
+    if match.mirrored_agreement > max(_MAX_MIRROR_GAIN * match.agreement, _MIN_AGREEMENT):
+        raise InputError(
+            f"{name} fits {other} better with left and right exchanged, so one of them is mirrored; "
+            "export both again from the scanner's originals"
+        )
+    confirmed = match.agreement >= _MIN_AGREEMENT and match.distinctness >= _MIN_DISTINCTNESS
+    if role in study.unrelated and not (confirmed and distance_mm <= _MAX_SHIFT_MM):
+        raise InputError(
+            f"{name} lies in another frame of reference and cannot be registered to the T2w; "
+            "export diffusion and T2w from the same examination"
+        )
+    # A faint match is enough where it falls just where the headers say.
+    if not confirmed and distance_mm > _EXPECTED_SHIFT_MM:
+        raise InputError(
+            f"{name} does not show the anatomy of {other} around the gland; "
+            f"check it for artefacts and movement, or name another series with --{role}"
+        )
+    if distance_mm > _MAX_SHIFT_MM:
+        raise InputError(
+            f"{name} lies {distance_mm:.0f} mm off {other}, and only {_MAX_SHIFT_MM:.0f} mm of movement can be "
+            "corrected; choose series between which the patient lay still, with --t2w, --adc and --hbv"
+        )
+    return match.shift_mm
