@@ -24,8 +24,8 @@ models: $(addprefix model-,anatomy default autocontext blob pca-vip slide-defaul
 
 SLICES = $(DATA)/mri/slices.csv $(DATA)/mri/studies.csv
 SLIDES = $(DATA)/slides/panda.csv $(DATA)/slides/rings.csv --folds 3 --group-by site
-RECIPE_anatomy = $(DATA)/mri/t2.csv $(DATA)/mri/studies.csv --folds 4 --group-by source
-RECIPE_default = $(SLICES) --folds 5
+RECIPE_anatomy = $(DATA)/mri/t2.csv $(DATA)/mri/studies.csv --folds 4 --seed 7 --group-by source
+RECIPE_default = $(SLICES) --folds 5 --seed 7
 RECIPE_autocontext = $(SLICES) --require t2w --folds 3 --set forests=3
 RECIPE_blob = $(SLICES) --require t2w --folds 3
 RECIPE_pca-vip = $(SLICES) --require t2w --folds 3

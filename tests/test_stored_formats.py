@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from pcadtool.batch import state
+from pcadtool.inputs.volumes import read_volume_file
 from pcadtool.models import loader
 from pcadtool.outputs import research
 from tests.support.running import detect, run
@@ -19,6 +20,13 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 def test_a_stored_model_detects(version, study, tmp_path):
     found = detect(study, tmp_path, "--model", FIXTURES / f"model-{version}").findings
     assert (found["lesions"][0]["side"], found["models"]["detector"]["method"]) == ("left", "blob")
+
+
+def test_a_default_model_of_format_1_gives_the_map_that_it_always_gave(cohort, tmp_path):
+    (first := cohort.with_name("first.csv")).write_text("\n".join(cohort.read_text().splitlines()[:2]))
+    found = detect(first, tmp_path, "--model", FIXTURES / "model-1-default", "--cohort-zones")
+    probability = read_volume_file(found.folder / "probability.nii.gz").array
+    assert [probability.sum(), (probability > 0.01).sum()] == pytest.approx([254.9, 594], rel=0.002)
 
 
 @pytest.mark.parametrize("version", range(1, research.SCHEMA + 1))

@@ -17,7 +17,7 @@ from pcadtool.errors import ModelError, reason
 from pcadtool.geometry import Array
 from pcadtool.threads import core_count
 
-FORMAT = 1
+FORMAT = 2
 CARD = "card.json"
 BUNDLED = Path(__file__).parent
 
@@ -98,6 +98,10 @@ def _load(folder: Path, text: bytes) -> Model:
         files = {Path(name).name: (folder / Path(name).name).read_bytes() for name in card["files"]}
         if card["sha256"] != _digest(card, files):
             raise ValueError("its files do not match its checksum")
+        if card["format"] == 1 and card["method"] == "default":
+            # Format 1 calibrated the mean of trees and networks, and nothing else.
+            slope, intercept = card["parameters"]["calibration"]
+            card["parameters"]["calibration"] = [slope / 2, slope / 2, 0, 0, intercept]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise ModelError(f"model {folder} is damaged ({reason(error)}); copy or train it again") from error
     return Model(folder, card, files)

@@ -30,6 +30,7 @@ from pcadtool.training.networks import SliceNet
 from pcadtool.training.trainer import Fit
 
 _BATCH = 16
+_CHANNELS = 8
 _STORED_PX, _PATCH_PX = 96, 64
 _MAX_SLICES = 3000  # per view, held in memory for one member
 
@@ -38,10 +39,12 @@ class DefaultTrainer(DetectorTrainer):
     method = "default"
     summary = (
         "Boosted trees and a small 2D network on ADC and high b relative to the gland, averaged over "
-        "members, calibrated, and combined over neighbouring slices."
+        "members, calibrated with the gland's size, and combined over neighbouring slices."
     )
     defaults = {"steps": 700, "members": 4, "sensitivity": 0.85}
     neighbour_sigma_mm = 2.5
+    # A small cohort can link gland size to cancer by chance; that must never silence a large gland.
+    weight_limits = ((1e-3, np.inf), (1e-3, np.inf), (0, np.inf), (-1.5, 0))
     starts_from = ("default",)
 
     def fit(self, examples: Sequence[Example], fit: Fit) -> dict[str, Any]:
@@ -63,6 +66,7 @@ class DefaultTrainer(DetectorTrainer):
                 learning_rate=0.06,
                 min_samples_leaf=min(200, int(labels.sum()) // 8 + 1),
                 max_features=0.3,
+                monotonic_cst=default.TRENDS,
                 early_stopping=False,
                 random_state=fit.seed + k,
             )
@@ -123,7 +127,8 @@ def _views(examples: Sequence[Example], rng: np.random.Generator) -> Iterator[tu
 def _slices(examples: Sequence[Example], rng: np.random.Generator) -> Tensor:
     """Return (slice, channel, row, column) centred on the gland; the last channels are cancer and search."""
     per_case = max(_MAX_SLICES // len(examples), 1)
-    planes: list[Array] = []
+    planes = np.empty((2 * len(examples) * per_case, _CHANNELS, _STORED_PX, _STORED_PX), np.float16)
+    count = 0  # memory is taken only as planes are filled
     for prepared, lesions in _views(examples, rng):
         inputs = default.network_channels(prepared, default.relative_images(prepared))
         channels = np.concatenate([inputs, [lesions > 0, prepared.search]], dtype=np.float16, casting="unsafe")
@@ -132,5 +137,6 @@ def _slices(examples: Sequence[Example], rng: np.random.Generator) -> Tensor:
         for index in usable[np.argsort(-priority)[:per_case]]:
             row, column = np.rint(np.argwhere(prepared.search[index]).mean(axis=0)).astype(int)
             padded = np.pad(channels[:, index], [(0, 0), *[(_STORED_PX // 2,) * 2] * 2])
-            planes.append(padded[:, row : row + _STORED_PX, column : column + _STORED_PX].copy())
-    return torch.from_numpy(np.stack(planes))
+            planes[count] = padded[:, row : row + _STORED_PX, column : column + _STORED_PX]
+            count += 1
+    return torch.from_numpy(planes[:count])

@@ -9,6 +9,7 @@ import onnx
 import safetensors.torch
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from pcadtool.errors import ModelError
 from pcadtool.training.graphs import check_export
@@ -16,6 +17,7 @@ from pcadtool.training.trainer import Fit
 
 Batch = tuple[Tensor, ...]  # the network's input, then whatever the loss needs
 _CHECKPOINT_STEPS = 200
+_MUON_PACE = 2.7  # its learning rate over AdamW's
 
 
 def descend(
@@ -37,8 +39,13 @@ def descend(
     learning_rate *= 0.2 if fine_tune else 1.0
     volumetric = any(weight.ndim == 5 for weight in network.parameters())
     network.to(memory_format=torch.channels_last_3d if volumetric else torch.channels_last)  # type: ignore[call-overload]
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=weight_decay, foreach=True)
-    first = _restore(network, optimiser, checkpoint) if checkpoint.exists() else 0
+    # Muon gets the 3D networks as far in a third of the steps. It does nothing for the 2D ones.
+    kernels = {weight: _matrix(weight.detach()) for weight in network.parameters() if _is_inner_3d(weight)}
+    others = [weight for weight in network.parameters() if weight not in kernels]
+    optimisers: list[Optimizer] = [torch.optim.AdamW(others, weight_decay=weight_decay, foreach=True)]
+    if kernels:
+        optimisers.append(torch.optim.Muon(kernels.values(), weight_decay=weight_decay, adjust_lr_fn="match_rms_adamw"))
+    first = _restore(network, optimisers, checkpoint) if checkpoint.exists() else 0
     for step in range(first, steps):
         done = (step + 1) / steps
         # Statistics of such small batches are noisy, so finish with the ones that detection will use.
@@ -46,16 +53,19 @@ def descend(
             if isinstance(layer, nn.BatchNorm2d | nn.BatchNorm3d):
                 layer.train(done < 0.7 and not fine_tune)
                 layer.momentum = 0.02
-        optimiser.param_groups[0]["lr"] = learning_rate * min(done / 0.05, 1, (1.01 - done) / 0.7)
         inputs, *targets = (t.to(device) for t in draw_batch(np.random.default_rng([fit.seed, step])))
         with torch.autocast(device.type, torch.bfloat16, enabled=half):
             logits = network(inputs)
-        optimiser.zero_grad()
+        network.zero_grad()
         torch.autograd.backward(loss(logits.float(), *targets))
         nn.utils.clip_grad_norm_(network.parameters(), 2.0)
-        optimiser.step()
+        for weight, matrix in kernels.items():
+            matrix.grad = None if weight.grad is None else _matrix(weight.grad)
+        for optimiser, pace in zip(optimisers, (1.0, _MUON_PACE), strict=False):
+            optimiser.param_groups[0]["lr"] = pace * learning_rate * min(done / 0.05, 1, (1.01 - done) / 0.7)
+            optimiser.step()
         if (step + 1) % _CHECKPOINT_STEPS == 0 or step + 1 == steps:
-            _save(network, optimiser, step + 1, checkpoint)
+            _save(network, optimisers, step + 1, checkpoint)
         fit.advance(done)
     network.cpu().eval()
 
@@ -101,23 +111,34 @@ def soft_dice(probability: Tensor, truth: Tensor, weight: Tensor) -> Tensor:
     return 1 - (2 * (probability * truth * weight).sum() + 100) / (((probability + truth) * weight).sum() + 100)
 
 
-def _save(network: nn.Module, optimiser: torch.optim.Optimizer, step: int, path: Path) -> None:
+def _is_inner_3d(weight: Tensor) -> bool:
+    return weight.ndim == 5 and min(weight.shape[:2]) >= 16
+
+
+def _matrix(kernel: Tensor) -> Tensor:
+    """Return a channels-last kernel as a matrix in the same memory, since Muon takes only matrices."""
+    return kernel.movedim(1, -1).view(len(kernel), -1)
+
+
+def _save(network: nn.Module, optimisers: list[Optimizer], step: int, path: Path) -> None:
     tensors = {f"network/{name}": value for name, value in network.state_dict().items()}
-    for index, state in optimiser.state_dict()["state"].items():
-        tensors |= {f"{index}/{name}": value for name, value in state.items()}
+    for number, optimiser in enumerate(optimisers):
+        for index, state in optimiser.state_dict()["state"].items():
+            tensors |= {f"{number}.{index}/{name}": value for name, value in state.items()}
     tensors["run/step"] = torch.tensor(step)
     partial = path.with_suffix(".partial")
     safetensors.torch.save_file({k: v.cpu().contiguous() for k, v in tensors.items()}, partial)
     partial.replace(path)
 
 
-def _restore(network: nn.Module, optimiser: torch.optim.Optimizer, path: Path) -> int:
+def _restore(network: nn.Module, optimisers: list[Optimizer], path: Path) -> int:
     groups: dict[str, dict[str, Tensor]] = {}
     for key, value in safetensors.torch.load_file(path).items():
         group, name = key.split("/")
         groups.setdefault(group, {})[name] = value
     network.load_state_dict(groups.pop("network"))
     step = int(groups.pop("run")["step"])
-    state = {int(index): values for index, values in groups.items()}
-    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+    for number, optimiser in enumerate(optimisers):
+        state = {int(key.split(".")[1]): values for key, values in groups.items() if key.startswith(f"{number}.")}
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
     return step

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
-from sklearn.linear_model import LogisticRegression
+from scipy import ndimage, optimize, special
 
 from pcadtool.errors import InputError
 from pcadtool.evaluation.measure import CaseMeasures, Prediction, Truth, measure_case
@@ -35,6 +34,8 @@ class DetectorTrainer(Trainer):
     channels: Sequence[str] = ("adc", "hbv")
     quantitative = False  # whether it can use DCE and relaxation maps
     neighbour_sigma_mm = 0.0  # how far probabilities are averaged across slices
+    # The lowest and highest calibration weight of each volume that a scorer returns.
+    weight_limits: Sequence[tuple[float, float]] = ((1e-3, np.inf),)
     scheme = "grid"  # of the cross-validated section figures
 
     @property
@@ -126,15 +127,14 @@ class DetectorTrainer(Trainer):
         voxels, with_cancer = [], []
         for example, scorer in held_out:
             prepared, lesions = unpack(example)
-            scores = scorer(prepared)
-            chosen = prepared.search & np.isfinite(scores) & (rng.random(scores.shape) < share)
-            voxels.append(np.stack([scores[chosen], lesions[chosen] > 0], axis=1))
+            scores = scorer(prepared).reshape(-1, *lesions.shape)
+            chosen = prepared.search & np.isfinite(scores[0]) & (rng.random(lesions.shape) < share)
+            voxels.append(np.vstack([scores[:, chosen], lesions[chosen] > 0]).T)
             if example.facts["positive"]:
                 with_cancer.append((example, scores.astype(np.float16)))
         table = np.concatenate(voxels)
-        platt = LogisticRegression(C=100).fit(table[:, :1], table[:, 1])
         parameters = {
-            "calibration": [max(float(platt.coef_[0, 0]), 1e-3), float(platt.intercept_[0])],
+            "calibration": fit_logistic(table[:, :-1], table[:, -1], self.weight_limits),
             "neighbour_sigma_mm": self.neighbour_sigma_mm,
         }
         peaks: list[float] = []
@@ -145,6 +145,19 @@ class DetectorTrainer(Trainer):
             peaks.extend(ndimage.maximum(probability, regions, range(1, count + 1)))
         threshold = np.quantile(peaks, 1 - min(self.options["sensitivity"], 1), method="lower")
         return parameters | {"threshold": min(max(int(threshold * 1000) / 1000, 0.01), 0.5)}
+
+
+def fit_logistic(rows: Array, labels: Array, limits: Sequence[tuple[float, float]]) -> list[float]:
+    """Return weights within `limits`, then the intercept. scikit-learn's regression takes no limits."""
+    rows = np.column_stack([rows, np.ones(len(rows))])
+
+    def cost(weights: Array) -> tuple[float, Array]:
+        log_odds, penalty = rows @ weights, 0.01 * np.append(weights[:-1], 0)
+        loss = np.logaddexp(0, log_odds).sum() - labels @ log_odds + penalty @ weights / 2
+        return float(loss), rows.T @ (special.expit(log_odds) - labels) + penalty
+
+    best = optimize.minimize(cost, np.zeros(rows.shape[1]), jac=True, bounds=[*limits, (None, None)], method="L-BFGS-B")
+    return [float(weight) for weight in best.x]
 
 
 def unpack(example: Example) -> tuple[Prepared, Array]:

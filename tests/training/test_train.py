@@ -1,3 +1,4 @@
+import copy
 import json
 import shutil
 
@@ -141,6 +142,8 @@ def test_no_fold_model_sees_its_own_patients(cohort, cache, monkeypatch):
 
 
 def test_an_interrupted_fit_resumes_to_the_same_weights(tmp_path):
+    initial = {}
+
     def fit(name, stop_at=None):
         steps = []
 
@@ -150,8 +153,9 @@ def test_an_interrupted_fit_resumes_to_the_same_weights(tmp_path):
                 raise KeyboardInterrupt
 
         torch.manual_seed(0)
-        network = torch.nn.Sequential(torch.nn.Conv2d(1, 2, 1), torch.nn.BatchNorm2d(2))
-        batch = lambda rng: (torch.from_numpy(rng.random((4, 1, 3, 3), np.float32)),)  # noqa: E731
+        network = torch.nn.Sequential(torch.nn.Conv3d(1, 16, 1), torch.nn.BatchNorm3d(16), torch.nn.Conv3d(16, 16, 2))
+        initial.update(copy.deepcopy(network.state_dict()))
+        batch = lambda rng: (torch.from_numpy(rng.random((4, 1, 2, 3, 3), np.float32)),)  # noqa: E731
         (tmp_path / name).mkdir(exist_ok=True)
         descent.descend(network, batch, lambda y: (y - 1).square().mean(), 300, Fit(tmp_path / name, 0, advance))
         return network.state_dict(), len(steps)
@@ -161,6 +165,7 @@ def test_an_interrupted_fit_resumes_to_the_same_weights(tmp_path):
     (resumed, steps), (straight, _) = fit("resumed"), fit("straight")
     assert steps == 100
     assert all(torch.equal(resumed[name], straight[name]) for name in straight)
+    assert not torch.allclose(straight["2.weight"], initial["2.weight"], atol=0.01)
 
 
 def test_a_wrong_export_is_caught():

@@ -18,6 +18,8 @@ from pcadtool.mri.prepare import Prepared
 
 Function = Callable[[Array], Array]
 _USUAL_DECAY = 1.2  # the fall of log high-b signal per unit of relative ADC, at b = 1400
+# Which way each column of `features` may move the odds of cancer; 0 is either way.
+TRENDS = (-1, -1, -1, -1, 0, -1, 1, 1, 1, 1, 0, 1, 1, 1, 1, 0, 0, 0, 0, 0, 0)
 
 
 def predict(prepared: Prepared, model: Model) -> Array:
@@ -26,7 +28,7 @@ def predict(prepared: Prepared, model: Model) -> Array:
 
 
 def scores(prepared: Prepared, members: list[tuple[Function, Function]]) -> Array:
-    """Return the mean log-odds of all members."""
+    """Return what is calibrated: the trees' log-odds, the networks', the trees' nearby, and the gland's size."""
     images = relative_images(prepared)
     table = features(prepared, images)
     trees = np.zeros(prepared.grid.shape, np.float32)
@@ -35,7 +37,18 @@ def scores(prepared: Prepared, members: list[tuple[Function, Function]]) -> Arra
     rows, columns = prepared.grid.shape[1:]
     slices = np.pad(slices, [(0, 0), (0, 0), (0, rows % 2), (0, columns % 2)])
     networks = np.mean([run(slices) + run(slices[..., ::-1])[..., ::-1] for _, run in members], axis=0) / 2
-    return np.asarray((logit(local_mean(trees, prepared.search, 1.0)) + networks[:, 0, :rows, :columns]) / 2)
+    trees = logit(local_mean(trees, prepared.search, 1.0))
+    size = np.full_like(trees, gland_size(prepared.gland))
+    return np.stack([trees, networks[:, 0, :rows, :columns], local_mean(trees, prepared.search, 3.0), size])
+
+
+def gland_size(gland: Array) -> float:
+    """Return the log of the cross-section through an average voxel, which a single slice has too.
+
+    An enlarged gland is full of benign nodules that look like cancer.
+    """
+    areas_mm2 = gland.sum(axis=(1, 2))
+    return float(np.log(np.clip(np.average(areas_mm2, weights=areas_mm2), 700, 2600) / 1400))
 
 
 def relative_images(prepared: Prepared) -> tuple[Array, Array, Array]:

@@ -18,9 +18,13 @@ def logit(probability: Array) -> Array:
 
 
 def probabilities(scores: Array, prepared: Prepared, parameters: Mapping[str, Any]) -> Array:
-    """Apply Platt's scaling; then, if the model does so, let neighbouring slices support or contradict each other."""
-    slope, intercept = parameters["calibration"]
-    probability = prepared.search / (1 + np.exp(-np.clip(slope * scores + intercept, -30, 30)))
+    """Apply Platt's scaling; then, if the model does so, let neighbouring slices support or contradict each other.
+
+    `scores` is one volume, or a stack of them with a calibration weight for each.
+    """
+    *weights, intercept = parameters["calibration"]
+    log_odds = np.tensordot(np.array(weights, np.float32), scores.reshape(-1, *prepared.grid.shape), 1) + intercept
+    probability = prepared.search / (1 + np.exp(-np.clip(log_odds, -30, 30)))
     if not parameters["neighbour_sigma_mm"]:
         return np.asarray(probability)
     sigma = parameters["neighbour_sigma_mm"] / prepared.grid.spacing_mm[0]
