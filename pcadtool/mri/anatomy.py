@@ -21,6 +21,7 @@ PLAUSIBLE_GLAND_ML = (8.0, 400.0)
 MIN_CONFIDENCE = 0.87
 _MAX_END_SHARE = 0.7  # of the widest cross-section
 _CONTEXT_MM = 14.0
+_MIDDLE_PX, _EDGE_PX = 120, 10
 
 # (1, 1, slice, row, column) -> (1, 2, slice, row, column): the probability of gland,
 # and of transition zone given gland.
@@ -100,17 +101,38 @@ def gland_volume_ml(zones: Volume) -> float:
 
 
 def _probabilities(image: Volume, network: Network) -> tuple[Volume, Volume]:
-    """Locate the gland in the whole field, then look again at it alone, mirrored too."""
-    whole = run_padded(image.array[None], network)[0]
-    rows, columns = (np.arange(n) - (n - 1) / 2 for n in whole.shape[1:])
-    # Between look-alikes, prefer the one near the middle, where the radiographer puts the gland.
-    located = _main_body(whole, np.exp(-0.5 * (rows[:, None] ** 2 + columns**2) / 40.0**2))
+    """Locate the gland, then look again at it alone, mirrored."""
+    image, first, located = _locate(image, network)
     if located.any():
-        image = image.crop(bounding_box(located, np.array([9, _CONTEXT_MM, _CONTEXT_MM]) / SPACING_MM))
-    mirrored = run_padded(image.array[None, ..., ::-1], network)[..., ::-1]
-    gland, transition = (run_padded(image.array[None], network) + mirrored) / 2
+        box = bounding_box(located, np.array([9, _CONTEXT_MM, _CONTEXT_MM]) / SPACING_MM)
+        image, first = image.crop(box), first[:, *box]
+    gland, transition = (first + run_padded(image.array[None, ..., ::-1], network)[..., ::-1]) / 2
     near_body = ndimage.maximum_filter(_main_body(gland), (3, 7, 7))
     return image.with_array(gland * near_body), image.with_array(transition)
+
+
+def _locate(image: Volume, network: Network) -> tuple[Volume, Array, Array]:
+    """Return the part of the image that was searched, the network's output on it, and the gland.
+
+    The radiographer puts the gland near the middle, so the rest is searched only if it is not plainly there.
+    """
+    slices, *sizes = image.grid.shape
+    if max(sizes) > _MIDDLE_PX:
+        middle = image.crop(
+            (slice(0, slices), *(slice(max(n - _MIDDLE_PX, 0) // 2, min(n, (n + _MIDDLE_PX) // 2)) for n in sizes))
+        )
+        output, located = _search(middle, network)
+        clear_of_edges = located[:, _EDGE_PX:-_EDGE_PX, _EDGE_PX:-_EDGE_PX].sum() == located.sum()
+        if clear_of_edges and gland_confidence(output[0]) >= MIN_CONFIDENCE:
+            return middle, output, located
+    return image, *_search(image, network)
+
+
+def _search(image: Volume, network: Network) -> tuple[Array, Array]:
+    output = run_padded(image.array[None], network)
+    rows, columns = (np.arange(n) - (n - 1) / 2 for n in image.grid.shape[1:])
+    # Between look-alikes, prefer the more central.
+    return output, _main_body(output[0], np.exp(-0.5 * (rows[:, None] ** 2 + columns**2) / 40.0**2))
 
 
 def run_padded(channels: Array, network: Network) -> Array:

@@ -98,7 +98,7 @@ class AnatomyTrainer(Trainer):
 
 def _patch(rng: np.random.Generator, example: Example, centre: Array) -> Batch:
     channels = example.arrays()["channels"]
-    image, known, gland, transition = random_patch(rng, channels, centre, _PATCH, max_zoom=1.3, warp_px=2.0)
+    image, known, gland, transition = random_patch(rng, channels, centre, _PATCH, max_zoom=1.3, warp_px=3.0)
     if example.facts["wide"] and rng.random() < 0.2:
         # Cut some full fields like the crops, or a crop's edge would announce the gland.
         window = torch.zeros(_PATCH)

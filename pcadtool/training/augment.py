@@ -30,7 +30,7 @@ def random_patch(
     max_zoom: float,
     warp_px: float,
 ) -> Tensor:
-    """Cut a zoomed, turned, warped and perhaps mirrored patch; outside the volume is 0.
+    """Cut a zoomed, turned, tilted, warped and perhaps mirrored patch; outside the volume is 0.
 
     Parameters
     ----------
@@ -45,12 +45,17 @@ def random_patch(
     zoom[2] *= rng.choice([-1, 1])
     angle = rng.normal(0, np.radians(8))
     z, y, x = ((torch.arange(n) - (n - 1) / 2) * float(s) for n, s in zip(shape, zoom, strict=True))
-    y, x = (p + warp_px * smooth_noise(rng, (3, 4, 4), shape) for p in (y[:, None], x[None]))
+    y, x = (p + warp_px * smooth_noise(rng, (4, 5, 5), shape) for p in (y[:, None], x[None]))
+    # Radiographers tilt the slices differently against the gland.
+    z = z[:, None, None]
+    y = y + float(rng.normal(0, 0.35)) * z
+    if zoom[0] != 1:
+        z = z + float(rng.normal(0, 0.05)) * y + 0.5 * smooth_noise(rng, (3, 3, 3), shape)
     cos, sin = float(np.cos(angle)), float(np.sin(angle))
     position = (
         cos * x - sin * y + float(centre[2]),
         sin * x + cos * y + float(centre[1]),
-        (z + float(first_slice) + (shape[0] - 1) / 2)[:, None, None].expand(shape),
+        (z + float(first_slice) + (shape[0] - 1) / 2).expand(shape),
     )
     sizes = channels.shape[:0:-1]
     grid = torch.stack([(2 * p + 1) / n - 1 for p, n in zip(position, sizes, strict=True)], -1)

@@ -23,7 +23,7 @@ from pcadtool.training.trainer import Fit
 PRETRAINED = "timm/resnet18.a1_in1k"
 _TILES, _GLAND_TILES = 24, 3
 _VIEW_PX = 96
-_NOISE_TOLERANCE = 0.4  # q of the generalised cross-entropy (Zhang and Sabuncu 2018)
+_WRONG_CANCER_LABELS = 0.15
 
 
 class SlideDefaultTrainer(SlideTrainer):
@@ -69,9 +69,10 @@ class SlideDefaultTrainer(SlideTrainer):
 
 
 def _loss(logits: Tensor, cancer: Tensor, glands: Tensor) -> Tensor:
-    """A tile that contradicts its label, as benign glands in a cancer fragment do, has a bounded cost."""
-    right = torch.sigmoid(logits[:_TILES, 0].mean((1, 2)) * (2 * cancer - 1))
-    loss = ((1 - (right + 1e-6) ** _NOISE_TOLERANCE) / _NOISE_TOLERANCE).mean()
+    """A cancer fragment holds benign tiles too, so missing one has a bounded cost. A false alarm's has no bound."""
+    log_odds = logits[:_TILES, 0].mean((1, 2))
+    missed = -torch.log(_WRONG_CANCER_LABELS + (1 - _WRONG_CANCER_LABELS) * log_odds.sigmoid())
+    loss = torch.where(cancer > 0, missed, functional.softplus(log_odds)).mean()
     return loss + 0.5 * functional.binary_cross_entropy_with_logits(logits[_TILES:, 1], glands) if len(glands) else loss
 
 

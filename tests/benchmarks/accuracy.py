@@ -37,18 +37,20 @@ ANATOMY, SLICES, SLIDES = (
     ("mri/slices.csv", "mri/studies.csv"),
     ("slides/panda.csv", "slides/rings.csv"),
 )
+# The designs were chosen on the folds of seed 0. These are the Makefile's, which no experiment saw.
+ANATOMY_FOLDS, DEFAULT_FOLDS = ("anatomy", ANATOMY, 4, (), 7), ("default", SLICES, 5, (), 7)
 SECTION_METRICS = ("sbe_cancer_slices", "section_sensitivity_cancer_slices", "section_specificity_cancer_slices")
 
 
-def folds(data, method, cohorts, count, required=(), **options):
-    training = Training(make_trainer(method, {name: str(value) for name, value in options.items()}), CACHE)
+def folds(data, method, cohorts, count, required=(), seed=0, **options):
+    training = Training(make_trainer(method, {name: str(value) for name, value in options.items()}), CACHE, seed)
     examples = training.prepare([data / cohort for cohort in cohorts], required)
     return training.trainer, list(training.fold_models(examples, count))
 
 
 @functools.cache
-def held_out(data, method, cohorts, count, required=(), **options):
-    trainer, fitted = folds(data, method, cohorts, count, required, **options)
+def held_out(data, method, cohorts, count, required=(), seed=0, **options):
+    trainer, fitted = folds(data, method, cohorts, count, required, seed, **options)
     return [trainer.measure(model, example) for model, examples in fitted for example in examples]
 
 
@@ -69,7 +71,7 @@ def single_slices(cases):
 
 
 def anatomy(data):
-    cases = held_out(data, "anatomy", ANATOMY, 4)
+    cases = held_out(data, *ANATOMY_FOLDS)
     yield "Patients", "Number", "Gland Dice", "Worst gland", "Transition zone", "Peripheral zone"
     groups = {
         name: [case for case in cases if case.name.startswith(name)]
@@ -85,7 +87,7 @@ def anatomy(data):
 
 def guard(data):
     refused, total = [], 0
-    for model, examples in folds(data, "anatomy", ANATOMY, 4)[1]:
+    for model, examples in folds(data, *ANATOMY_FOLDS)[1]:
         for example in (example for example in examples if example.facts["wide"]):
             total += 1
             try:
@@ -96,7 +98,7 @@ def guard(data):
 
 
 def slices(data):
-    cases = single_slices(held_out(data, "default", SLICES, 5))
+    cases = single_slices(held_out(data, *DEFAULT_FOLDS))
     counts = summarise(cases)["counts"]
     names = {
         "finding_auc": "Significant against other findings, AUC",
@@ -121,7 +123,7 @@ def whole_studies(data):
     """Return, per perturbation, each study's measures and leading target, from models that never saw its patient."""
     anatomies, detectors = (
         {example.case.patient: model for model, examples in folds(data, *fit)[1] for example in examples}
-        for fit in (("anatomy", ANATOMY, 4), ("default", SLICES, 5))
+        for fit in (ANATOMY_FOLDS, DEFAULT_FOLDS)
     )
     measured = {name: [] for name in PERTURBATIONS}
     for case in read_cohort(data / "mri/studies.csv"):

@@ -99,7 +99,7 @@ def detect(bench):
 def segment(bench):
     unseen = {
         e.case.name: model.folder
-        for model, held in accuracy.folds(bench.data, "anatomy", accuracy.ANATOMY, 4)[1]
+        for model, held in accuracy.folds(bench.data, *accuracy.ANATOMY_FOLDS)[1]
         for e in held
     }
     yield "Study", "Seconds", "TAPS seconds", "Ratio", "Gland Dice", "TAPS Dice"

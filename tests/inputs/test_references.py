@@ -12,11 +12,7 @@ from pcadtool.inputs.series import read_series
 from pcadtool.inputs.stacks import stack_of
 from pcadtool.inputs.volumes import read_volume_file
 from tests.support import exports as x
-from tests.support.masks import ANATOMY, LESION, write_seg
-
-
-def dice(first, second):
-    return 2 * np.sum((first > 0) & (second > 0)) / (np.sum(first > 0) + np.sum(second > 0))
+from tests.support.masks import ANATOMY, LESION, dice, write_seg
 
 
 @pytest.fixture(scope="module")

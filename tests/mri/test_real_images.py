@@ -8,13 +8,15 @@ import pytest
 
 from pcadtool.errors import InputError
 from pcadtool.geometry import AXIAL_AXES, Volume
-from pcadtool.inputs.cases import find_cases
-from pcadtool.inputs.references import read_lesions
+from pcadtool.inputs.cases import find_cases, read_cohort
+from pcadtool.inputs.references import read_lesions, read_zones
 from pcadtool.inputs.series import read_series
 from pcadtool.inputs.stacks import read_planes, stack_of
+from pcadtool.inputs.studies import load_study
 from pcadtool.inputs.volumes import read_volume_file
 from pcadtool.models.loader import bundled_model
 from pcadtool.mri.anatomy import segment
+from tests.support.masks import dice
 from tests.support.running import assert_valid_dicom, detect, results, run
 
 
@@ -56,3 +58,14 @@ def test_no_prostate_is_seen_in_other_images(source, numbers, data):
         image = Volume(np.stack([planes[0] for planes in read_planes(stack)]), replace(stack.grid, axes=AXIAL_AXES))
         with pytest.raises(InputError, match=r"prostate|gland"):
             segment(image, bundled_model("anatomy").network("anatomy"))
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(0, 0), (130, 0), (0, 260), (200, 200)])
+def test_the_gland_is_found_wherever_it_lies(rows, columns, data):
+    t2w = load_study(read_cohort(data / "mri/studies.csv")[0], diffusion=False)[0].t2w
+    slices, height, width = t2w.grid.shape
+    grid = t2w.grid.crop((slice(0, slices), slice(-rows, height), slice(-columns, width)))
+    network = bundled_model("anatomy").network("anatomy")
+    found = segment(t2w.resample(grid), network).resample(t2w.grid).array > 0
+    expected = read_zones(data / "mri/references/ProstateX-0000/zones.nii.gz", t2w.grid).array > 0
+    assert dice(found, expected) > 0.82

@@ -73,3 +73,7 @@ def random_detections(rng, shape):
     found = boxes(rng.integers(4)) | np.roll(truth & ~boxes(3), rng.integers(-4, 5, 2), (1, 2))
     regions, count = ndimage.label(found, np.ones((3, 3, 3)))
     return np.append(0, rng.integers(1, 21, count) / 20).astype(np.float32)[regions], truth.astype(np.uint8)
+
+
+def dice(first, second):
+    return 2 * np.sum((first > 0) & (second > 0)) / (np.sum(first > 0) + np.sum(second > 0))
