@@ -7,7 +7,7 @@ undefined. The first resample is the cohort itself.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ class Metric:
     name: str
     compute: Callable[[Array], Array]
     counts: dict[str, int]
+    classes: Sequence[Array] = ()  # for a metric from 0 to 1: the indices of the cases of each class that it needs
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,10 @@ class Ranking:
     @property
     def thresholds(self) -> Array:
         return np.unique(self.score)[::-1]
+
+    @property
+    def classes(self) -> tuple[Array, Array]:
+        return self.case[self.true], self.case[~self.true]
 
     def tallies(self, weights: Array) -> tuple[Array, Array]:
         """Return the weight of true and of false items at each threshold, from the highest down."""
@@ -141,6 +146,15 @@ def interval(values: Array) -> list[float] | None:
     return np.percentile(defined, [2.5, 97.5]).tolist() if np.isfinite(values[0]) and len(defined) else None
 
 
+def _unanimous_interval(metric: Metric, cases: Cases, value: float) -> list[float] | None:
+    """Where all resamples agree the bootstrap would claim certainty, so give the exact binomial limit, or none."""
+    if not metric.classes or value not in (0, 1):
+        return None
+    patients = min(len({cases[index].patient for index in members}) for members in metric.classes)
+    limit = 0.025 ** (1 / patients)
+    return [limit, 1.0] if value else [0.0, 1 - limit]
+
+
 def summarise(cases: Cases) -> dict[str, Any]:
     """Return each metric as a plain number or None, with `intervals` and `counts` beside them."""
     weights = bootstrap_weights(cases)
@@ -150,7 +164,10 @@ def summarise(cases: Cases) -> dict[str, Any]:
     for metric in all_metrics(cases):
         values = resample(metric, weights)
         summary[metric.name] = float(values[0]) if np.isfinite(values[0]) else None
-        intervals[metric.name], counts[metric.name] = interval(values) if patients > 1 else None, metric.counts
+        limits = interval(values) if patients > 1 else None
+        if limits and np.isclose(limits[0], limits[1]):
+            limits = _unanimous_interval(metric, cases, limits[0])
+        intervals[metric.name], counts[metric.name] = limits, metric.counts
     return summary | {"intervals": intervals, "counts": counts}
 
 
@@ -172,8 +189,8 @@ def defined_only(summary: dict[str, Any]) -> dict[str, Any]:
 def all_metrics(cases: Cases) -> Iterator[Metric]:
     patients, lesions = case_ranking(cases), lesion_ranking(cases)
     in_patients, in_lesions = patients.counts("cancer", "cancer_free"), lesions.counts("lesions", "false_positives")
-    yield Metric("auroc", patients.auc, in_patients)
-    yield Metric("ap", lesions.average_precision, in_lesions)
+    yield Metric("auroc", patients.auc, in_patients, patients.classes)
+    yield Metric("ap", lesions.average_precision, in_lesions, lesions.classes[:1])
     yield Metric(
         "picai_score", lambda w: (patients.auc(w) + lesions.average_precision(w)) / 2, in_patients | in_lesions
     )
@@ -181,7 +198,7 @@ def all_metrics(cases: Cases) -> Iterator[Metric]:
     yield from _lesion_metrics(cases)
     findings = Ranking.of((i, *case.finding) for i, case in enumerate(cases) if case.finding)
     if len(findings.case):
-        yield Metric("finding_auc", findings.auc, findings.counts("significant", "other"))
+        yield Metric("finding_auc", findings.auc, findings.counts("significant", "other"), findings.classes)
     yield from _tile_metrics(cases)
     yield from _voxel_metrics(cases)
     yield from _overlap_metrics(cases)
@@ -196,7 +213,8 @@ def all_metrics(cases: Cases) -> Iterator[Metric]:
 
 
 def _ratio(name: str, parts: Any, wholes: Any, counts: dict[str, int]) -> Metric:
-    return Metric(name, lambda w: (w @ np.asarray(parts, float)) / (w @ np.asarray(wholes, float)), counts)
+    parts, wholes = np.asarray(parts, float), np.asarray(wholes, float)
+    return Metric(name, lambda w: (w @ parts) / (w @ wholes), counts, [np.flatnonzero(wholes)])
 
 
 def _mean(name: str, values: Sequence[Sequence[float]], unit: str) -> Metric:
@@ -224,7 +242,7 @@ def _section_metrics(cases: Cases) -> Iterator[Metric]:
 def _lesion_metrics(cases: Cases) -> Iterator[Metric]:
     yield _mean("lesion_sensitivity", [case.reported_hits for case in cases], "lesions")
     whole = [[case.reported_false] if case.whole and case.matches is not None else [] for case in cases]
-    yield _mean("false_positives_per_study", whole, "studies")
+    yield replace(_mean("false_positives_per_study", whole, "studies"), classes=())
     free = cancer_free(cases)
     grades = sorted({lesion.grade for case in cases if case.whole for lesion in case.lesions} - {1})
     for grade in (None, *grades):
@@ -237,7 +255,9 @@ def _lesion_metrics(cases: Cases) -> Iterator[Metric]:
                 defined = (weights @ free > 0) & (weights[:, ranking.case] @ ranking.true > 0)
                 return np.where(defined, np.where(rates <= rate, found, 0).max(axis=1, initial=0), np.nan)
 
-            yield Metric(f"froc_{rate}fp" + (f"_isup{grade}" if grade else ""), sensitivity, counts)
+            yield Metric(
+                f"froc_{rate}fp" + (f"_isup{grade}" if grade else ""), sensitivity, counts, ranking.classes[:1]
+            )
     for rate in FALSE_POSITIVE_RATES:
         yield _mean(f"froc_{rate}fp_chance", chance_sensitivity(cases, rate), "lesions")
 
@@ -245,7 +265,7 @@ def _lesion_metrics(cases: Cases) -> Iterator[Metric]:
 def _tile_metrics(cases: Cases) -> Iterator[Metric]:
     tiles = Ranking.of((index, *tile) for index, case in enumerate(cases) for tile in case.tiles)
     if len(tiles.case):
-        yield Metric("tile_auc", tiles.auc, tiles.counts("cancer_tiles", "benign_tiles"))
+        yield Metric("tile_auc", tiles.auc, tiles.counts("cancer_tiles", "benign_tiles"), tiles.classes)
         for name, kinds in (("sensitivity", {True}), ("specificity", {False}), ("accuracy", {True, False})):
             right = [[(score >= c.threshold) == true for true, score in c.tiles if true in kinds] for c in cases]
             yield _mean(f"tile_{name}", right, "tiles")
@@ -278,4 +298,5 @@ def _overlap_metrics(cases: Cases) -> Iterator[Metric]:
             o if case.columns.get("spacing") != "guessed" else None for o, case in zip(overlaps, cases, strict=True)
         ]
         for name, index in ((f"surface_distance_{structure}_mm", 1), (f"hausdorff95_{structure}_mm", 2)):
-            yield _mean(name, [[o[index]] if o and o[index] is not None else [] for o in measured], "cases")  # type: ignore[list-item]
+            distances: list[Any] = [[o[index]] if o and o[index] is not None else [] for o in measured]
+            yield replace(_mean(name, distances, "cases"), classes=())

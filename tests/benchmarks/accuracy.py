@@ -60,8 +60,8 @@ def cells(cases, *names, digits=2):
     def cell(name):
         if summary[name] is None:
             return ""
-        low, high = summary["intervals"][name]
-        return f"{summary[name]:.{digits}f} ({low:.{digits}f}-{high:.{digits}f})"
+        limits = "-".join(f"{limit:.{digits}f}" for limit in summary["intervals"][name] or ())
+        return f"{summary[name]:.{digits}f}" + f" ({limits})" * bool(limits)
 
     return [cell(name) for name in names]
 

@@ -135,3 +135,17 @@ def test_paired_tests():
 
     pseudo_values = [40 * difference(np.ones(40)) - 39 * difference(np.arange(40) != n) for n in range(40)]
     assert tests["jafroc"]["p"] == pytest.approx(stats.ttest_1samp(pseudo_values, 0).pvalue)
+
+
+@pytest.mark.parametrize("found", [True, False])
+def test_a_few_unanimous_patients_prove_little(found):
+    cases = [
+        CaseMeasures(str(n), f"p{n // 2}", {}, positive=n < 6, score=float((n < 6) == found), matches=[])
+        for n in range(16)
+    ]
+    for case in cases[:6]:
+        case.reported_hits = [found]
+    intervals = summarise(cases)["intervals"]
+    exact = stats.binomtest(3 * found, 3).proportion_ci()
+    assert intervals["lesion_sensitivity"] == intervals["auroc"] == pytest.approx(list(exact))
+    assert intervals["false_positives_per_study"] is None
