@@ -77,9 +77,8 @@ def anatomy(data):
         name: [case for case in cases if case.name.startswith(name)]
         for name in ("ProstateX", "PROMISE12", "Prostate158")
     }
-    groups["ProstateX, full fields only"] = [
-        case for case in groups["ProstateX"] if "crop" not in case.columns.get("source", "")
-    ]
+    for title, left_out in (("ProstateX, without those nine", "unsure"), ("ProstateX, full fields only", "crop")):
+        groups[title] = [case for case in groups["ProstateX"] if left_out not in case.columns.get("source", "")]
     for name, group in (groups | {"All": cases}).items():
         gland, *zones = cells(group, "dice_gland", "dice_transition", "dice_peripheral", digits=3)
         yield name, len(group), gland, f"{min(case.overlaps['gland'].dice for case in group):.2f}", *zones
@@ -116,6 +115,20 @@ def slices(data):
     yield "Measure", "Value", "Counts"
     for (name, title), cell in zip(names.items(), cells(cases, *names, digits=3), strict=True):
         yield title, cell, ", ".join(f"{count:,} {unit.replace('_', ' ')}" for unit, count in counts[name].items())
+
+
+def gland_sizes(data):
+    areas_cm2 = {
+        example.case.name: example.arrays()["zones"].astype(bool).sum() / 100
+        for _, examples in folds(data, *DEFAULT_FOLDS)[1]
+        for example in examples
+    }
+    cases = single_slices(held_out(data, *DEFAULT_FOLDS))
+    yield "Gland's cross-section, cm²", "Slices", "Lesions", "Lesions found", "Finding AUC"
+    for title, low, high in (("under 11", 0, 11), ("11 to 15", 11, 15), ("15 to 20", 15, 20), ("over 20", 20, np.inf)):
+        group = [case for case in cases if low <= areas_cm2[case.name] < high]
+        lesions = sum(len(case.reported_hits) for case in group)
+        yield title, len(group), lesions, *cells(group, "lesion_sensitivity", "finding_auc")
 
 
 @functools.cache
@@ -293,6 +306,7 @@ if __name__ == "__main__":
             anatomy,
             guard,
             slices,
+            gland_sizes,
             studies,
             robustness,
             methods,
