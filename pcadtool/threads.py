@@ -6,9 +6,10 @@ import pickle
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 # Read by the numerical libraries when they load.
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS")
@@ -53,3 +54,12 @@ def beside(function: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
     finally:
         os.kill(child, signal.SIGKILL)
         os.waitpid(child, 0)
+
+
+def map_in_halves(function: Callable[[Item], Result], items: Sequence[Item], at_least: int) -> list[Result]:
+    """Apply a function without side effects, on two cores if there are `at_least` the items that repay a fork."""
+    if len(items) < at_least:
+        return list(map(function, items))
+    half = len(items) // 2
+    with beside(lambda: list(map(function, items[half:]))) as second:
+        return [*map(function, items[:half]), *second()]

@@ -16,6 +16,7 @@ with threads.beside(lambda: os.getpid() != parent and bytes(1 << 20)) as collect
     print(len(collect()))
 with threads.beside(lambda: os.getpid() == parent or os._exit(1)) as collect:
     print(collect())
+print(*threads.map_in_halves(lambda n: n if os.getpid() == parent else -n, range(1, 6), at_least=2), sep=",")
 with threads.beside(lambda: 1 / 0) as collect:
     collect()
 """
@@ -23,7 +24,7 @@ with threads.beside(lambda: 1 / 0) as collect:
 
 def test_work_beside_comes_back_or_is_redone_here():
     done = subprocess.run([sys.executable, "-c", BESIDE], capture_output=True, text=True)
-    assert done.stdout.split() == [str(1 << 20), "True"]
+    assert done.stdout.split() == [str(1 << 20), "True", "1,2,-3,-4,-5"]
     assert done.stderr.count("ZeroDivisionError") == 1
 
 

@@ -22,6 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from pcadtool.inputs.cases import find_cases
     from pcadtool.inputs.inventory import take_inventory
+    from pcadtool.threads import map_in_halves
 
     found = find_cases(arguments.inputs)
     records: list[dict[str, object]] = [
@@ -29,8 +30,9 @@ def run(arguments: argparse.Namespace) -> int:
     ]
     for name, message in found.failures:
         report_error(f"{name}: {message}")
-    for case in found.cases:
-        rows, error = take_inventory(case, options.series_overrides(arguments), arguments.mpp)
+    overrides = options.series_overrides(arguments)
+    inventories = map_in_halves(lambda case: take_inventory(case, overrides, arguments.mpp), found.cases, at_least=2)
+    for case, (rows, error) in zip(found.cases, inventories, strict=True):
         records.append({"case": case.name, "series": rows if arguments.json else [], "error": error})
         if rows and not arguments.json:
             report(f"case {case.name}")

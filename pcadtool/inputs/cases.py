@@ -14,6 +14,7 @@ from pcadtool.inputs.cohort import PATH_COLUMNS, read_rows
 from pcadtool.inputs.discovery import DicomStudy, Identity, group, identify
 from pcadtool.inputs.files import File, is_slide, slide_name, unpacked, walk
 from pcadtool.inputs.volumes import is_volume, volume_stem
+from pcadtool.threads import map_in_halves
 
 _PICTURES = (".png", ".jpg", ".jpeg")
 _YES = ("1", "cancer", "yes", "true", "positive", "1.0", "1,0")
@@ -117,11 +118,14 @@ def find_studies(roots: Sequence[Path]) -> Found:
         for root in roots:
             failures, images = len(found.failures), False
             pictures: dict[str, tuple[File, Identity | None]] = {}
+            named_picture = File(str(root.absolute())) if root.suffix.lower() in _PICTURES else None
+            others = []
             for file in _files(root, found):
-                if is_slide(file.name) or (file == File(str(root.absolute())) and root.suffix.lower() in _PICTURES):
+                if is_slide(file.name) or file == named_picture:
                     pictures[file.name] = (file, None)
-                    continue
-                identity = identify(file)
+                else:
+                    others.append(file)
+            for file, identity in zip(others, map_in_halves(identify, others, at_least=200), strict=True):
                 if identity and identity.slide:
                     pictures.setdefault(identity.series_uid, (file, identity))
                 else:

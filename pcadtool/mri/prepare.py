@@ -172,8 +172,6 @@ def _check_contrast(prepared: Prepared, study: Study) -> None:
     """Catch images that are not what their headers or the options claim."""
     inside = prepared.gland & prepared.known
     adc, hbv = (local_mean(image, prepared.known, 1.0)[inside] for image in (prepared.adc, prepared.hbv))
-    if np.corrcoef(adc, hbv)[0, 1] > 0.8:
-        raise InputError(f"{study.name('hbv')} does not look like a high-b image; name the right series with --hbv")
     if prepared.t2w is not None and prepared.grid.shape[0] > 2:
         # Fluid is bright on both; on an exponential ADC or a high-b image it is dark.
         t2w = prepared.t2w / (local_mean(prepared.t2w, prepared.gland, 15.0, default=1.0) + 0.05)
@@ -181,3 +179,6 @@ def _check_contrast(prepared: Prepared, study: Study) -> None:
             raise InputError(
                 f"{study.name('adc')} does not look like this gland's ADC map; name the right series with --adc"
             )
+    # Second, since a wrong ADC map would fail this too.
+    if np.corrcoef(adc, hbv)[0, 1] > 0.8:
+        raise InputError(f"{study.name('hbv')} does not look like a high-b image; name the right series with --hbv")
