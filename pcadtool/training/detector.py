@@ -149,6 +149,8 @@ class DetectorTrainer(Trainer):
 
 def fit_logistic(rows: Array, labels: Array, limits: Sequence[tuple[float, float]]) -> list[float]:
     """Return weights within `limits`, then the intercept. scikit-learn's regression takes no limits."""
+    if labels.all() or not labels.any():  # the best fit would be a model that gives one answer everywhere
+        raise InputError("the held-out patients gave one class only, so nothing can be calibrated; add more cases")
     rows = np.column_stack([rows, np.ones(len(rows))])
 
     def cost(weights: Array) -> tuple[float, Array]:

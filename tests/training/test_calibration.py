@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import special
 
+from pcadtool.errors import InputError
 from pcadtool.mri.methods.default import gland_size
 from pcadtool.training.default import DefaultTrainer
 from pcadtool.training.detector import fit_logistic
@@ -21,6 +22,13 @@ def test_known_weights_are_recovered():
 @pytest.mark.parametrize(("by_chance", "allowed"), [(-6, -1.5), (3, 0)])
 def test_no_cohort_lets_gland_size_decide(by_chance, allowed):
     assert fit_logistic(*sample([1, 1, 0, by_chance], -2), DefaultTrainer.weight_limits)[3] == allowed
+
+
+@pytest.mark.parametrize("label", [0.0, 1.0])
+def test_one_class_gives_no_model(label):
+    rows, labels = sample([1, 1, 0, 0], -2)
+    with pytest.raises(InputError, match="one class only"):
+        fit_logistic(rows, np.full_like(labels, label), DefaultTrainer.weight_limits)
 
 
 def test_gland_size_is_bounded_and_ignores_the_number_of_slices():
