@@ -1,4 +1,4 @@
-"""Lay diffusion onto the T2w, or refuse it: a lesion is only ever placed by an image that is known to fit."""
+"""Lay diffusion onto the T2w, or refuse it, since a lesion is placed where the diffusion shows it."""
 
 from __future__ import annotations
 
