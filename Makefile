@@ -54,18 +54,18 @@ model-clinical: $(VENV)/.developer
 	$(BIN)/python recipes/clinical.py $(DATA)/mri/clinical.csv
 
 accuracy: $(VENV)/.developer
-	OMP_NUM_THREADS=1 $(BIN)/python -m tests.benchmarks.accuracy $(DATA) docs/accuracy.md
-	OMP_NUM_THREADS=1 $(BIN)/python -m tests.benchmarks.slide_accuracy $(DATA) docs/slides.md
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.accuracy $(DATA) docs/accuracy.md
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.slide_accuracy $(DATA) docs/slides.md
 
 bench: $(VENV)/.developer
 	$(BIN)/pip install --quiet --no-deps --upgrade --target build/peers monai nibabel lavlab-taps
 	$(BIN)/python -m compileall -q pcadtool
-	$(BIN)/python -m tests.benchmarks.speed $(DATA) docs/speed.md
+	$(BIN)/python -m benchmarks.speed $(DATA) docs/speed.md
 
 viewer-test: $(VENV)/.developer
-	$(BIN)/python -m tests.viewer $(DATA) build/viewer
-	$(BIN)/python -m tests.plan.viewer $(DATA) build/viewer
-	$(BIN)/python -m tests.slides.slim build/slim
+	$(BIN)/python -m tests.viewers.ohif $(DATA) build/viewer
+	$(BIN)/python -m tests.viewers.ohif_exports $(DATA) build/viewer
+	$(BIN)/python -m tests.viewers.slim build/slim
 
 clean:
 	rm -rf build dist demo

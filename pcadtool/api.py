@@ -9,9 +9,8 @@ from pathlib import Path
 
 from pcadtool.batch.summary import update_summary
 from pcadtool.errors import PcadError, UsageError
-from pcadtool.inputs import stored
 from pcadtool.inputs.cases import Case
-from pcadtool.inputs.in_memory import Images, study_of
+from pcadtool.inputs.volumes.in_memory import Images, study_of
 from pcadtool.methods import BUNDLED_DETECTORS
 from pcadtool.pipeline.case import as_expected_errors, one_case, read_for_detection
 from pcadtool.pipeline.job import DONE, EXPORTS, PLANS, RANGES, SCHEMES, Job, Outcome
@@ -20,6 +19,7 @@ from pcadtool.pipeline.mri import detection
 from pcadtool.pipeline.publishing import write_result
 from pcadtool.pipeline.work import Stopwatch
 from pcadtool.results.result import MriResult, Result, SlideResult
+from pcadtool.store import stored
 
 __all__ = ["Images", "MriResult", "PcadError", "Result", "SlideResult", "detect", "load"]
 AnyPath = str | os.PathLike[str]

@@ -15,7 +15,7 @@ from scipy import ndimage
 
 import pcadtool
 from pcadtool.demo.study import images
-from pcadtool.inputs.volumes import read_volume_file
+from pcadtool.inputs.volumes.files import read_volume_file
 from pcadtool.results.serial import json_schema
 from tests.support.running import run, write_study
 

@@ -6,7 +6,7 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 from pcadtool.geometry import AXIAL_AXES, Grid, Volume, bounding_box
-from pcadtool.inputs.volumes import read_volume_file
+from pcadtool.inputs.volumes.files import read_volume_file
 from pcadtool.outputs.nifti import nifti
 
 

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 
 from pcadtool.batch.state import IMAGES, ROW, UNUSABLE
 from pcadtool.errors import IncompleteStudyError, InputError
-from pcadtool.inputs.cohort import IMAGE_COLUMNS, PATH_COLUMNS
-from pcadtool.inputs.files import File, private_name, walk
+from pcadtool.inputs.cohorts.table import IMAGE_COLUMNS, PATH_COLUMNS
+from pcadtool.inputs.files.listing import File, private_name, walk
 
 if TYPE_CHECKING:
     from pcadtool.inputs.cases import Case

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 
 from pcadtool.batch.state import State
 from pcadtool.errors import IncompleteStudyError
-from pcadtool.inputs.cohort import IMAGE_COLUMNS
-from pcadtool.inputs.files import ChangedInputError
+from pcadtool.inputs.cohorts.table import IMAGE_COLUMNS
+from pcadtool.inputs.files.listing import ChangedInputError
 
 if TYPE_CHECKING:
     from pcadtool.inputs.cases import Case

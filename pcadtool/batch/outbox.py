@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from pcadtool.batch.delivery import Archive, NotSentError, UnreachableError
-from pcadtool.batch.delivery.receipts import revision_of
 from pcadtool.batch.state import DONE, UNSENT, State
+from pcadtool.delivery import Archive, NotSentError, UnreachableError
+from pcadtool.delivery.receipts import revision_of
 from pcadtool.pipeline.job import FAILED, Outcome
 from pcadtool.results.manifest import Manifest, out_of_date
 

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from pcadtool.batch.delivery import owed
+from pcadtool.delivery import owed
 from pcadtool.errors import InputError, OutputError
-from pcadtool.inputs import stored
 from pcadtool.outputs import overview
 from pcadtool.outputs.folder import locked, replace_file
 from pcadtool.outputs.overview import Row
@@ -19,6 +18,7 @@ from pcadtool.results.identity import Identity
 from pcadtool.results.manifest import Manifest, out_of_date, read_manifest, results_in
 from pcadtool.results.mri import MriFindings
 from pcadtool.results.serial import FINDINGS
+from pcadtool.store import stored
 
 
 def update_summary(out: Path, outcomes: Sequence[Outcome] = ()) -> Path | None:

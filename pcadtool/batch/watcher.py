@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from pcadtool.batch import labels, outbox
-from pcadtool.batch.delivery import Archive
 from pcadtool.batch.executors import Executor
 from pcadtool.batch.inbox import Arrival, arrivals_in, listing
 from pcadtool.batch.ledger import reconcile
 from pcadtool.batch.state import DONE, FAILED, UNUSABLE, WAITING, State, open_state
+from pcadtool.delivery import Archive
 from pcadtool.errors import IncompleteStudyError, InputError, OutputError, UsageError
 from pcadtool.pipeline.job import UNCHANGED, Job, Outcome
 from pcadtool.results.failures import Failure

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pcadtool.batch.delivery import Archive
 from pcadtool.batch.executors import Executor
 from pcadtool.cli import options
 from pcadtool.cli.send import send_results
 from pcadtool.cli.terminal import note, print_table, progress, report, report_error
+from pcadtool.delivery import Archive
 from pcadtool.errors import UsageError
 from pcadtool.pipeline.job import FAILED, UNCHANGED, Job, Outcome
 from pcadtool.results.terms import counted

@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
     from pcadtool.evaluation.rules import Rules
     from pcadtool.evaluation.scoring import score
     from pcadtool.evaluation.sources import find_references
-    from pcadtool.inputs.cohort import column_name
+    from pcadtool.inputs.cohorts.table import column_name
 
     if missing := [
         path for path in (arguments.results, arguments.reference, arguments.compare) if path and not path.exists()

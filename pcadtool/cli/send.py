@@ -13,8 +13,8 @@ from pcadtool.errors import UsageError
 from pcadtool.results.terms import counted
 
 if TYPE_CHECKING:
-    from pcadtool.batch.delivery import Archive, Delivery
-    from pcadtool.batch.delivery.receipts import Receipt
+    from pcadtool.delivery import Archive, Delivery
+    from pcadtool.delivery.receipts import Receipt
 
 SUMMARY = "deliver finished results to an archive, or try the connection"
 EXAMPLES = """\
@@ -49,7 +49,7 @@ def add_send_only(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pcadtool.batch.delivery import Archive
+    from pcadtool.delivery import Archive
 
     if not arguments.results and not arguments.check:
         raise UsageError("there is nothing to send; name result folders, or use --check to try the connection")
@@ -100,7 +100,7 @@ def _update_summaries(folders: Sequence[Path]) -> None:
 
 
 def _deliver(archive: Archive, label: str, folder: Path, *, declined_too: bool = False) -> Delivery | None:
-    from pcadtool.batch.delivery import NotSentError
+    from pcadtool.delivery import NotSentError
 
     try:
         delivery = archive.deliver(folder, declined_too=declined_too)
@@ -113,7 +113,7 @@ def _deliver(archive: Archive, label: str, folder: Path, *, declined_too: bool =
 
 
 def _send(archive: Archive, folder: Path, *, withdraw: bool) -> bool:
-    from pcadtool.batch.delivery import NotSentError
+    from pcadtool.delivery import NotSentError
 
     delivery = _deliver(archive, str(folder), folder, declined_too=True)
     if not delivery:
@@ -131,8 +131,8 @@ def _send(archive: Archive, folder: Path, *, withdraw: bool) -> bool:
 
 
 def _check(archive: Archive, folders: Sequence[Path]) -> int:
-    from pcadtool.batch.delivery import NotSentError
-    from pcadtool.batch.delivery.kinds import FORMS, KINDS
+    from pcadtool.delivery import NotSentError
+    from pcadtool.delivery.kinds import FORMS, KINDS
 
     accepted, words = archive.check(), {True: "yes", False: "no", None: "unknown"}
     kind_of = {sop_class: kind for kind, classes in KINDS.items() for sop_class in classes}

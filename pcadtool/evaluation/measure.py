@@ -16,8 +16,8 @@ from pcadtool.evaluation.overlap import Overlap, overlap
 from pcadtool.evaluation.sections import count_sections
 from pcadtool.evaluation.view import View, view_of
 from pcadtool.geometry import Array, Grid, Volume, bounding_box
-from pcadtool.inputs import cells
 from pcadtool.inputs.cases import Case
+from pcadtool.inputs.cohorts import cells
 from pcadtool.mri.findings import Analysis
 from pcadtool.results.mri import TRANSITION, ZONE_NAMES
 from pcadtool.results.terms import NEGATIVE, POSITIVE, Status

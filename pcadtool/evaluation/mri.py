@@ -17,10 +17,10 @@ from pcadtool.evaluation.metrics import GRADES
 from pcadtool.evaluation.rules import Rules
 from pcadtool.evaluation.sources import Reference
 from pcadtool.geometry import AXIAL_AXES, Grid, Volume, bounding_box
-from pcadtool.inputs import cells
-from pcadtool.inputs import references as masks
+from pcadtool.inputs.cohorts import cells
+from pcadtool.inputs.masks import references as masks
 from pcadtool.inputs.masks.files import naming, read_segments
-from pcadtool.inputs.volumes import is_volume, read_volume_file
+from pcadtool.inputs.volumes.files import is_volume, read_volume_file
 from pcadtool.mri.candidates import find_candidates
 from pcadtool.mri.filters import CONNECTIVITY_26
 from pcadtool.mri.findings import Analysis

@@ -17,7 +17,7 @@ from pcadtool.evaluation.report import Evaluation
 from pcadtool.evaluation.view import View
 from pcadtool.geometry import Array, Volume
 from pcadtool.inputs.cases import Case
-from pcadtool.inputs.slides import open_case
+from pcadtool.inputs.slides.files import open_case
 from pcadtool.inputs.studies import load_study
 from pcadtool.outputs.folder import write_loose
 from pcadtool.outputs.pages import render

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from pcadtool.errors import InputError
 from pcadtool.evaluation.sources import Reference, Submission, mask_identity
-from pcadtool.inputs.slides import open_case
-from pcadtool.inputs.stored import read_record
-from pcadtool.inputs.volumes import is_volume
+from pcadtool.inputs.slides.files import open_case
+from pcadtool.inputs.volumes.files import is_volume
 from pcadtool.results.identity import identifier
+from pcadtool.store.stored import read_record
 
 
 class Pair(NamedTuple):

@@ -14,9 +14,10 @@ from pcadtool.evaluation.pairing import Pair, pair
 from pcadtool.evaluation.rules import Rules
 from pcadtool.evaluation.slides import measure_slide
 from pcadtool.evaluation.sources import Reference, find_results, stale
-from pcadtool.inputs import cells, stored
+from pcadtool.inputs.cohorts import cells
 from pcadtool.inputs.masks.meaning import CHOSEN
 from pcadtool.results.result import MriResult, SlideResult
+from pcadtool.store import stored
 from pcadtool.threads import core_count
 
 _MAX_THREADS = 8

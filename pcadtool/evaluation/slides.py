@@ -18,10 +18,10 @@ from pcadtool.evaluation.rules import Rules
 from pcadtool.evaluation.sources import Reference
 from pcadtool.evaluation.verdicts import worst
 from pcadtool.geometry import Array, Volume
-from pcadtool.inputs import cells, stored
+from pcadtool.inputs.cohorts import cells
 from pcadtool.inputs.masks.geojson import Shape, paint
-from pcadtool.inputs.references import merge
-from pcadtool.inputs.slide_masks import read_slide_lesions, read_slide_shapes
+from pcadtool.inputs.masks.references import merge
+from pcadtool.inputs.masks.slide_masks import read_slide_lesions, read_slide_shapes
 from pcadtool.mri.filters import CONNECTIVITY_26
 from pcadtool.results.result import SlideResult
 from pcadtool.results.review import DETECTED
@@ -29,6 +29,7 @@ from pcadtool.results.slides import SlideSection
 from pcadtool.results.terms import NEGATIVE, NOT_ASSESSED, POSITIVE, Status
 from pcadtool.slides.scan import CELL_UM
 from pcadtool.slides.slide import Layout
+from pcadtool.store import stored
 
 _MIN_CANCER_MM2 = 0.002  # in a core, about one gland; less is the edge of a neighbour's outline
 _CLASSES = (("Tumor",), ("Tumor", "Equivocal"))  # in findings.geojson: the reported regions, and all candidates

@@ -8,16 +8,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pcadtool.errors import InputError
-from pcadtool.inputs import stored
-from pcadtool.inputs.attributes import Attributes
 from pcadtool.inputs.cases import Case, is_cohort, read_cohort
-from pcadtool.inputs.files import File, walk
-from pcadtool.inputs.headers import NotDicomError, read_header
-from pcadtool.inputs.tags import TAGS
-from pcadtool.inputs.volumes import is_volume, volume_stem
+from pcadtool.inputs.dicom.attributes import Attributes
+from pcadtool.inputs.dicom.headers import NotDicomError, read_header
+from pcadtool.inputs.dicom.tags import TAGS
+from pcadtool.inputs.files.listing import File, walk
+from pcadtool.inputs.volumes.files import is_volume, volume_stem
 from pcadtool.results.identity import Evidence, Identity, identifier
 from pcadtool.results.manifest import MANIFEST, out_of_date, read_manifest
 from pcadtool.results.serial import FINDINGS
+from pcadtool.store import stored
 
 _MAP_SUFFIXES = ("_detection_map", "_detections", "_label", "_lesions")
 

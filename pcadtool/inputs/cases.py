@@ -10,13 +10,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pcadtool.errors import InputError, UsageError
-from pcadtool.inputs import cells
-from pcadtool.inputs.cohort import IMAGE_COLUMNS, PATH_COLUMNS, read_rows
-from pcadtool.inputs.dwi_volumes import bval_beside
-from pcadtool.inputs.files import ChangedInputError, File
-from pcadtool.inputs.identity import DicomStudy
-from pcadtool.inputs.sorting import COHORT_SUFFIXES, Remainder, Sorter, slide_parts
-from pcadtool.inputs.volumes import is_volume, volume_stem
+from pcadtool.inputs.cohorts import cells
+from pcadtool.inputs.cohorts.table import IMAGE_COLUMNS, PATH_COLUMNS, read_rows
+from pcadtool.inputs.files.identity import DicomStudy
+from pcadtool.inputs.files.listing import ChangedInputError, File
+from pcadtool.inputs.files.sorting import COHORT_SUFFIXES, Remainder, Sorter, slide_parts
+from pcadtool.inputs.volumes.dwi import bval_beside
+from pcadtool.inputs.volumes.files import is_volume, volume_stem
 
 _FILES_OF_A_BATCH = ("summary.csv", "lesions.csv", "index.html")  # which lie beside the cases' folders
 

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 
 from pcadtool.errors import InputError
 from pcadtool.inputs.cases import Case
-from pcadtool.inputs.kinds import Kind
-from pcadtool.inputs.roles import ROLE_NAMES, Choice
-from pcadtool.inputs.selection import choose_in
-from pcadtool.inputs.series import Series
+from pcadtool.inputs.dicom.kinds import Kind
+from pcadtool.inputs.dicom.roles import ROLE_NAMES, Choice
+from pcadtool.inputs.dicom.selection import choose_in
+from pcadtool.inputs.dicom.series import Series
 
 Row = dict[str, str | float | None]
 
@@ -37,7 +37,7 @@ def take_inventory(case: Case, overrides: Mapping[str, int], mpp: float | None) 
 
 def _levels(case: Case, mpp: float | None) -> list[Row]:
     # Importing these takes longer than listing a whole MRI export.
-    from pcadtool.inputs.slides import open_case
+    from pcadtool.inputs.slides.files import open_case
     from pcadtool.slides.scan import PIXEL_UM, SURVEY_UM
 
     slide = open_case(case, mpp)

@@ -10,14 +10,12 @@ import numpy as np
 
 from pcadtool.errors import InputError
 from pcadtool.geometry import Volume
-from pcadtool.inputs import quantitative
-from pcadtool.inputs.acquisitions import acquisitions_of
 from pcadtool.inputs.cases import Case
-from pcadtool.inputs.copied import dataset_of
-from pcadtool.inputs.dwi_volumes import read_dwi_file
-from pcadtool.inputs.examinations import check_one_examination, check_one_patient
-from pcadtool.inputs.identity import DicomStudy
-from pcadtool.inputs.roles import (
+from pcadtool.inputs.dicom import quantitative
+from pcadtool.inputs.dicom.acquisitions import acquisitions_of
+from pcadtool.inputs.dicom.copied import dataset_of
+from pcadtool.inputs.dicom.examinations import check_one_examination, check_one_patient
+from pcadtool.inputs.dicom.roles import (
     MIN_B_SPAN,
     MIN_B_TO_EXTRAPOLATE,
     ROLE_NAMES,
@@ -26,10 +24,12 @@ from pcadtool.inputs.roles import (
     choose_dwi,
     high_b_frames,
 )
-from pcadtool.inputs.selection import choose_in, fitted_stacks, high_b_stack
-from pcadtool.inputs.series import Series, read_series
-from pcadtool.inputs.stacks import read_trace, read_volume, stack_of
-from pcadtool.inputs.volumes import read_volume_file
+from pcadtool.inputs.dicom.selection import choose_in, fitted_stacks, high_b_stack
+from pcadtool.inputs.dicom.series import Series, read_series
+from pcadtool.inputs.dicom.stacks import read_trace, read_volume, stack_of
+from pcadtool.inputs.files.identity import DicomStudy
+from pcadtool.inputs.volumes.dwi import read_dwi_file
+from pcadtool.inputs.volumes.files import read_volume_file
 from pcadtool.mri.study import Study
 from pcadtool.results.headers import Source, SourceSlice
 from pcadtool.results.provenance import ImageSource

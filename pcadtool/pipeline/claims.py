@@ -11,12 +11,12 @@ import numpy as np
 from pydicom import Dataset
 
 from pcadtool.errors import InputError
-from pcadtool.inputs import stored
 from pcadtool.inputs.cases import Case
 from pcadtool.pipeline.job import Job
 from pcadtool.results.headers import text_of
 from pcadtool.results.identity import Evidence, Identity, identifier
 from pcadtool.results.manifest import Manifest
+from pcadtool.store import stored
 
 _IDENTIFIER_LENGTHS = {"patient": 64, "accession": 16, "specimen": 64}  # what DICOM has room for
 

@@ -10,9 +10,9 @@ from scipy import ndimage
 from pcadtool.errors import InputError
 from pcadtool.geometry import Array, Grid, Volume, bounding_box
 from pcadtool.inputs.cases import Case
-from pcadtool.inputs.given_zones import given_zones
-from pcadtool.inputs.slide_masks import read_slide_mask
-from pcadtool.inputs.slides import open_slide
+from pcadtool.inputs.masks.given_zones import given_zones
+from pcadtool.inputs.masks.slide_masks import read_slide_mask
+from pcadtool.inputs.slides.files import open_slide
 from pcadtool.inputs.studies import load_study
 from pcadtool.mri import histology
 from pcadtool.mri.filters import downsample

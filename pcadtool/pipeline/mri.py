@@ -12,9 +12,9 @@ from pydicom import Dataset
 
 from pcadtool.errors import IncompleteStudyError
 from pcadtool.geometry import Volume
-from pcadtool.inputs import cells
 from pcadtool.inputs.cases import Case
-from pcadtool.inputs.given_zones import given_zones
+from pcadtool.inputs.cohorts import cells
+from pcadtool.inputs.masks.given_zones import given_zones
 from pcadtool.inputs.studies import EXTRAS, load_study
 from pcadtool.models.account import account
 from pcadtool.models.loader import Model

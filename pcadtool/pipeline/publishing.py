@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pcadtool.errors import OutputError, UsageError
-from pcadtool.inputs import stored
 from pcadtool.inputs.cases import Case
 from pcadtool.outputs import folder as folders
 from pcadtool.pipeline.claims import Claim, same_case
@@ -18,6 +17,7 @@ from pcadtool.results.identity import Evidence
 from pcadtool.results.manifest import Manifest, is_intact, read_manifest, results_in
 from pcadtool.results.provenance import Replaced
 from pcadtool.results.result import Record, Result
+from pcadtool.store import stored
 
 _HASHES = r"(-[0-9a-f]{8})*"  # added to keep names apart
 

@@ -8,10 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from pcadtool.geometry import Volume
-from pcadtool.inputs import cells
 from pcadtool.inputs.cases import Case
-from pcadtool.inputs.slide_masks import read_slide_mask
-from pcadtool.inputs.slides import dicom_levels, open_case, slide_digest
+from pcadtool.inputs.cohorts import cells
+from pcadtool.inputs.masks.slide_masks import read_slide_mask
+from pcadtool.inputs.slides.files import dicom_levels, open_case, slide_digest
 from pcadtool.models.account import account
 from pcadtool.pipeline.claims import check_fits_dicom, evidence_of, identity_of
 from pcadtool.pipeline.job import Job

@@ -13,7 +13,7 @@ import msgspec
 from pcadtool import __version__
 from pcadtool.errors import PcadError
 from pcadtool.inputs.cases import Case
-from pcadtool.inputs.cohort import PATH_COLUMNS
+from pcadtool.inputs.cohorts.table import PATH_COLUMNS
 from pcadtool.outputs.folder import SEEN, mark_out_of_date, replace_file
 from pcadtool.pipeline.claims import Claim, evidence_of, files_digest, may_be_same_case, stated_identity
 from pcadtool.pipeline.job import Job, Outcome

@@ -15,8 +15,8 @@ import numpy as np
 from pcadtool import __version__
 from pcadtool.geometry import Array, Grid
 from pcadtool.inputs.cases import Case
-from pcadtool.inputs.cohort import PATH_COLUMNS
-from pcadtool.inputs.files import walk
+from pcadtool.inputs.cohorts.table import PATH_COLUMNS
+from pcadtool.inputs.files.listing import walk
 
 Arrays = dict[str, Array]
 Facts = dict[str, Any]  # what folds and sampling need to know without loading the arrays

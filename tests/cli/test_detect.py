@@ -9,7 +9,7 @@ import pytest
 
 from pcadtool.demo.study import images
 from pcadtool.geometry import Volume
-from pcadtool.inputs.volumes import read_volume_file
+from pcadtool.inputs.volumes.files import read_volume_file
 from pcadtool.outputs.nifti import nifti
 from tests.support.running import COMMAND, assert_valid_dicom, detect, heavy_imports, refusal, results, run, snapshot
 

@@ -7,7 +7,7 @@ import ssl
 import pydicom
 from pydicom import uid
 
-from pcadtool.outputs.delivery.common import code, identify, item
+from pcadtool.delivery.forms.common import code, identify, item
 from pcadtool.results.provenance import derived_uid
 from tests.support.running import call
 

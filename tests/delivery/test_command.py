@@ -12,8 +12,8 @@ import pydicom
 import pytest
 from pydicom import uid
 
-from pcadtool.batch.delivery import Archive, NotSentError, owed
-from pcadtool.batch.delivery.receipts import RECEIPTS
+from pcadtool.delivery import Archive, NotSentError, owed
+from pcadtool.delivery.receipts import RECEIPTS
 from pcadtool.results.manifest import MANIFEST, OUT_OF_DATE
 from tests.delivery.small import names, small_result, written
 from tests.support.archive import OLD_CLASSES, Pacs, Reply
@@ -177,7 +177,7 @@ def test_a_result_that_is_replaced_or_stopped_on_the_way_stays_owed(folder):
 
 def test_asking_what_is_owed_loads_nothing_heavy(folder):
     program = (
-        "import pathlib, sys; from pcadtool.batch.delivery import Archive, owed;"
+        "import pathlib, sys; from pcadtool.delivery import Archive, owed;"
         "Archive.parse('https://127.0.0.1'); owed(pathlib.Path(sys.argv[1]));"
         "print({'pydicom', 'numpy', 'pynetdicom', 'urllib3', 'ssl'} & set(sys.modules))"
     )

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pydicom import uid
 
-from pcadtool.batch.delivery.kinds import KEY_OBJECT_SELECTION, KINDS
 from pcadtool.cli.send import KIND_NAMES
+from pcadtool.delivery.kinds import KEY_OBJECT_SELECTION, KINDS
 from pcadtool.outputs.table import WRITERS
 
 PAGE = Path(__file__).parents[2] / "docs/conformance.md"

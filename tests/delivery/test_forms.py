@@ -9,11 +9,11 @@ import pytest
 from PIL import ImageDraw
 from pydicom import uid
 
-from pcadtool.batch.delivery import Archive, NotSentError, owed
-from pcadtool.batch.delivery.kinds import form_uid
-from pcadtool.outputs.delivery.common import code, item
-from pcadtool.outputs.delivery.plain_report import plain_report
-from pcadtool.outputs.delivery.report_pictures import report_pictures
+from pcadtool.delivery import Archive, NotSentError, owed
+from pcadtool.delivery.forms.common import code, item
+from pcadtool.delivery.forms.plain_report import plain_report
+from pcadtool.delivery.forms.report_pictures import report_pictures
+from pcadtool.delivery.kinds import form_uid
 from tests.delivery.small import names, only, small_result, written
 from tests.support.archive import OLD_CLASSES, Pacs, Reply
 from tests.support.running import assert_valid_dicom, call, detect, run

@@ -7,7 +7,7 @@ from socketserver import ThreadingTCPServer
 
 import pytest
 
-from pcadtool.batch.delivery import Archive, UnreachableError
+from pcadtool.delivery import Archive, UnreachableError
 from pcadtool.errors import UsageError
 from tests.delivery.small import certificate, server_context, written
 from tests.support.archive import Pacs

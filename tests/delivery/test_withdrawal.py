@@ -7,9 +7,9 @@ import pydicom
 import pytest
 from pydicom import uid
 
-from pcadtool.batch.delivery import Archive, NotSentError, owed
-from pcadtool.batch.delivery.receipts import RECEIPTS
-from pcadtool.outputs.delivery.common import item
+from pcadtool.delivery import Archive, NotSentError, owed
+from pcadtool.delivery.forms.common import item
+from pcadtool.delivery.receipts import RECEIPTS
 from tests.delivery.small import CLASSES, only, small_result, written
 from tests.support.archive import DROP, OLD_CLASSES, Pacs
 from tests.support.running import assert_valid_dicom, call, detect, run

@@ -8,7 +8,7 @@ import pytest
 from pcadtool.errors import InputError
 from pcadtool.geometry import Volume
 from pcadtool.inputs.cases import read_cohort
-from pcadtool.inputs.references import read_zones
+from pcadtool.inputs.masks.references import read_zones
 from pcadtool.inputs.studies import load_study
 from pcadtool.models.loader import bundled_model
 from pcadtool.mri.anatomy import segment

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.perturbations import endorectal_coil, implant
 from pcadtool.errors import InputError
 from pcadtool.inputs.cases import read_cohort
-from pcadtool.inputs.references import read_lesions
+from pcadtool.inputs.masks.references import read_lesions
 from pcadtool.inputs.studies import load_study
 from pcadtool.models.loader import bundled_model
 from pcadtool.mri.anatomy import segment
@@ -17,7 +18,6 @@ from pcadtool.mri.detection import detect
 from pcadtool.mri.prepare import prepare
 from pcadtool.mri.quality import judge_quality, signal_to_noise
 from pcadtool.mri.study import Acquisition
-from tests.benchmarks.perturbations import endorectal_coil, implant
 
 
 def zones_of(study):

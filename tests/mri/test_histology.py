@@ -10,9 +10,9 @@ from scipy import ndimage
 
 from pcadtool.errors import InputError
 from pcadtool.inputs.cases import Case
-from pcadtool.inputs.references import read_lesions
+from pcadtool.inputs.masks.references import read_lesions
 from pcadtool.inputs.studies import load_study
-from pcadtool.inputs.volumes import read_volume_file
+from pcadtool.inputs.volumes.files import read_volume_file
 from pcadtool.mri import histology
 from tests.support.running import assert_valid_dicom, refusal, run
 

@@ -5,7 +5,7 @@ from scipy import ndimage, stats
 
 from pcadtool.demo.study import images
 from pcadtool.geometry import Volume
-from pcadtool.inputs.volumes import read_volume_file
+from pcadtool.inputs.volumes.files import read_volume_file
 from pcadtool.mri import perfusion
 from pcadtool.mri.study import Dynamic
 from tests.support import exports as x

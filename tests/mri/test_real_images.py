@@ -9,11 +9,11 @@ import pytest
 from pcadtool.errors import InputError
 from pcadtool.geometry import AXIAL_AXES, Volume
 from pcadtool.inputs.cases import find_cases, read_cohort
-from pcadtool.inputs.references import read_lesions, read_zones
-from pcadtool.inputs.series import read_series
-from pcadtool.inputs.stacks import read_planes, stack_of
+from pcadtool.inputs.dicom.series import read_series
+from pcadtool.inputs.dicom.stacks import read_planes, stack_of
+from pcadtool.inputs.masks.references import read_lesions, read_zones
 from pcadtool.inputs.studies import load_study
-from pcadtool.inputs.volumes import read_volume_file
+from pcadtool.inputs.volumes.files import read_volume_file
 from pcadtool.models.loader import bundled_model
 from pcadtool.mri.anatomy import segment
 from tests.support.masks import dice

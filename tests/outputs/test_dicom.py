@@ -9,7 +9,7 @@ import pytest
 from pydicom.sr.codedict import codes as standard
 from pydicom.sr.coding import Code
 
-from pcadtool.inputs.volumes import read_volume_file
+from pcadtool.inputs.volumes.files import read_volume_file
 from pcadtool.outputs import codes
 from pcadtool.results.schemes import SCHEMES
 from tests.support import exports as x

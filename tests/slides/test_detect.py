@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from pcadtool.demo import slide as demo
 from pcadtool.inputs.cases import read_cohort
-from pcadtool.inputs.slides import open_case, open_slide
+from pcadtool.inputs.slides.files import open_case, open_slide
 from pcadtool.slides.colour import calibrated
 from tests.support.running import assert_valid_dicom, detect, refusal, results, run
 

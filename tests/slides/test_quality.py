@@ -7,7 +7,7 @@ from scipy import ndimage
 from skimage import data as examples
 
 from pcadtool.inputs.cases import read_cohort
-from pcadtool.inputs.slides import open_case, open_slide
+from pcadtool.inputs.slides.files import open_case, open_slide
 from pcadtool.models.loader import bundled_model
 from pcadtool.results.slides import Kind
 from pcadtool.slides.colour import calibrated

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from scipy import ndimage
 
-from pcadtool.inputs.slides import open_slide
+from pcadtool.inputs.slides.files import open_slide
 from pcadtool.slides import glands
 from pcadtool.slides.entropy import energy, matching_pairs, sample_entropy
 from pcadtool.slides.tiling import lay_tiles

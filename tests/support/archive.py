@@ -14,7 +14,7 @@ from pydicom import uid
 from pynetdicom import AE, ALL_TRANSFER_SYNTAXES, AllStoragePresentationContexts, evt
 from pynetdicom.sop_class import Verification
 
-from pcadtool.batch.delivery.kinds import FORMS, form_uid
+from pcadtool.delivery.kinds import FORMS, form_uid
 
 DROP, STALL = "drop", "stall"  # the connection is closed, or left open, without an answer
 DUPLICATE, NO_ROOM, NOT_SUPPORTED = 0x0111, 0xA700, 0x0122

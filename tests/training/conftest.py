@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pcadtool.inputs.cases import read_cohort
-from pcadtool.inputs.volumes import read_volume_file
+from pcadtool.inputs.volumes.files import read_volume_file
 from pcadtool.outputs.nifti import nifti
 from pcadtool.training import descent
 from pcadtool.training.mri import default

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 from pcadtool.demo.study import study_datasets
 from pcadtool.geometry import Volume
 from pcadtool.inputs.cases import find_cases, read_cohort
-from pcadtool.inputs.references import read_lesions, read_zones
+from pcadtool.inputs.masks.references import read_lesions, read_zones
 from pcadtool.inputs.studies import EXTRAS, load_study
 from pcadtool.models.loader import bundled_model, load_model
 from pcadtool.mri import detection

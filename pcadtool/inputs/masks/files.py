@@ -6,14 +6,14 @@ from pathlib import Path
 
 from pcadtool.errors import InputError
 from pcadtool.geometry import Grid
-from pcadtool.inputs.attributes import Attributes
-from pcadtool.inputs.files import File
-from pcadtool.inputs.headers import NotDicomError, read_header
+from pcadtool.inputs.dicom.attributes import Attributes
+from pcadtool.inputs.dicom.headers import NotDicomError, read_header
+from pcadtool.inputs.files.listing import File
 from pcadtool.inputs.masks.rtstruct import read_rtstruct
 from pcadtool.inputs.masks.seg import read_seg, read_slide_seg
 from pcadtool.inputs.masks.segment import Segment
 from pcadtool.inputs.masks.slicer import is_slicer, read_slicer
-from pcadtool.inputs.volumes import is_volume
+from pcadtool.inputs.volumes.files import is_volume
 
 
 def has_segments(path: Path) -> bool:

@@ -7,13 +7,13 @@ import numpy as np
 
 from pcadtool.errors import InputError
 from pcadtool.geometry import Array, Grid, Volume
-from pcadtool.inputs.attributes import Attributes
+from pcadtool.inputs.dicom.attributes import Attributes
+from pcadtool.inputs.dicom.stacks import check_grid
 from pcadtool.inputs.masks.meaning import Label
 from pcadtool.inputs.masks.polygons import inside
 from pcadtool.inputs.masks.seg import SAME_PLANE_MM, code_of
 from pcadtool.inputs.masks.segment import Segment
 from pcadtool.inputs.masks.words import Meaning
-from pcadtool.inputs.stacks import check_grid
 
 # ORGAN is missing on purpose: editors give it to everything.
 _TYPES = {

@@ -9,15 +9,15 @@ import pydicom
 
 from pcadtool.errors import InputError, reason
 from pcadtool.geometry import Array, Grid, Volume
-from pcadtool.inputs.attributes import Attributes, frame_views
-from pcadtool.inputs.files import File
-from pcadtool.inputs.frames import Plane
-from pcadtool.inputs.headers import DEFLATED
+from pcadtool.inputs.dicom.attributes import Attributes, frame_views
+from pcadtool.inputs.dicom.frames import Plane
+from pcadtool.inputs.dicom.headers import DEFLATED
+from pcadtool.inputs.dicom.pixels import read_pixels
+from pcadtool.inputs.dicom.stacks import plane_grid
+from pcadtool.inputs.dicom.tiled import matrix_pixels
+from pcadtool.inputs.files.listing import File
 from pcadtool.inputs.masks.meaning import Code, Label
 from pcadtool.inputs.masks.segment import Segment
-from pcadtool.inputs.pixels import read_pixels
-from pcadtool.inputs.stacks import plane_grid
-from pcadtool.inputs.tiled import matrix_pixels
 from pcadtool.results.headers import matrix_grid
 
 SAME_PLANE_MM = 0.05

@@ -11,7 +11,7 @@ from pcadtool.errors import InputError
 from pcadtool.geometry import Volume
 from pcadtool.inputs.masks.meaning import Code, Label
 from pcadtool.inputs.masks.segment import Segment
-from pcadtool.inputs.volumes import read_fields, read_volumes
+from pcadtool.inputs.volumes.files import read_fields, read_volumes
 
 _TERMINOLOGY = re.compile(r"TerminologyEntry:[^~|]*~[^^]*\^([^^]*)\^[^~]*~[^^]*\^([^^]*)\^([^~|]*)")
 

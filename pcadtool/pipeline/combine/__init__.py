@@ -12,7 +12,6 @@ from pydicom import DataElement, Dataset, config, datadict
 
 from pcadtool import __version__
 from pcadtool.errors import InputError, PcadError, UsageError
-from pcadtool.inputs.stored import read_header
 from pcadtool.outputs import folder as folders
 from pcadtool.outputs.dicom import valid_identity
 from pcadtool.pipeline.combine.gathering import gather
@@ -27,6 +26,7 @@ from pcadtool.results.patient_file import load_patient
 from pcadtool.results.provenance import Provenance, derived_uid
 from pcadtool.results.serial import to_json
 from pcadtool.results.terms import counted
+from pcadtool.store.stored import read_header
 
 _PATIENT_KEYWORDS = ("PatientName", "PatientBirthDate", "PatientSex")
 

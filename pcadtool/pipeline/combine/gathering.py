@@ -10,7 +10,6 @@ from pathlib import Path
 from pydicom import Dataset
 
 from pcadtool.errors import PcadError, UsageError
-from pcadtool.inputs.stored import read_header, read_record
 from pcadtool.results.failures import FAILURES, Failure, read_failures
 from pcadtool.results.identity import Identity
 from pcadtool.results.manifest import MANIFEST, read_manifest
@@ -20,6 +19,7 @@ from pcadtool.results.provenance import Settings
 from pcadtool.results.result import Record
 from pcadtool.results.serial import FINDINGS
 from pcadtool.results.slides import SlideFindings
+from pcadtool.store.stored import read_header, read_record
 
 _REPORTS = ("report", "biopsy")
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from pcadtool.errors import InputError
 from pcadtool.geometry import Array, Volume, bounding_box
-from pcadtool.inputs.references import read_separate_lesions
+from pcadtool.inputs.masks.references import read_separate_lesions
 from pcadtool.mri.findings import Analysis, measure
 from pcadtool.mri.lesions import with_index
 from pcadtool.mri.prepare import SEARCH_MARGIN_MM, prepare, within_mm

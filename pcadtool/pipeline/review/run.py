@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from pcadtool.errors import InputError, OutputError, UsageError
-from pcadtool.inputs import stored as stored_results
 from pcadtool.inputs.cases import Case
 from pcadtool.methods import BUNDLED_DETECTORS
 from pcadtool.pipeline import mri, slides
@@ -30,6 +29,7 @@ from pcadtool.results.review import DETECTED, REVIEWED_LESIONS, Review, Signatur
 from pcadtool.results.serial import AnyRecord
 from pcadtool.results.slides import SlideFindings
 from pcadtool.results.terms import REVIEWED_NOTICE, counted
+from pcadtool.store import stored as stored_results
 
 _INHERITED = ("sections", "series", "kinetics", "secondary_capture", "plan", "export", "psa", "age", "treated")
 _INHERITED_BY_SLIDES = ("biopsy_site", "cores")

@@ -13,7 +13,7 @@ from pcadtool.errors import InputError
 from pcadtool.evaluation.measure import CaseMeasures, measure_anatomy
 from pcadtool.geometry import Array, Volume
 from pcadtool.inputs.cases import Case
-from pcadtool.inputs.references import read_gland, read_zones
+from pcadtool.inputs.masks.references import read_gland, read_zones
 from pcadtool.inputs.studies import load_study
 from pcadtool.models.card import Json
 from pcadtool.models.loader import Model

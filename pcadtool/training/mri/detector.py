@@ -14,10 +14,9 @@ from pcadtool.errors import InputError
 from pcadtool.evaluation.measure import CaseMeasures
 from pcadtool.geometry import Array
 from pcadtool.inputs.cases import Case
-from pcadtool.inputs.given_zones import given_zones
+from pcadtool.inputs.masks.given_zones import given_zones
+from pcadtool.inputs.masks.references import read_lesion_mask
 from pcadtool.inputs.masks.segment import LesionMask
-from pcadtool.inputs.references import read_lesion_mask
-from pcadtool.inputs.stored import result_folder
 from pcadtool.inputs.studies import EXTRAS, load_study
 from pcadtool.models.card import Card, Json
 from pcadtool.models.loader import Model, bundled_model, load_model, write_card
@@ -26,6 +25,7 @@ from pcadtool.mri.lesions import suspicion_of
 from pcadtool.mri.prepare import Prepared, prepare
 from pcadtool.mri.zones import find_zones
 from pcadtool.results.mri import Suspicion, Tally
+from pcadtool.store.stored import result_folder
 from pcadtool.training.examples import Arrays, Example, Facts
 from pcadtool.training.mri.cases import inner_splits, measure_example, pack, unpack
 from pcadtool.training.mri.operating_point import Aim, Limits, Scorer, Support, fit_operating_point

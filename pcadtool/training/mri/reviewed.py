@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from pcadtool.errors import InputError
-from pcadtool.inputs import stored
 from pcadtool.inputs.cases import Case
 from pcadtool.inputs.masks.segment import LesionMask
 from pcadtool.mri.study import Study
 from pcadtool.results.identity import pixel_digest
 from pcadtool.results.mri import Lesion
 from pcadtool.results.result import MriResult
+from pcadtool.store import stored
 
 _SUSPICIOUS_CATEGORY = 3
 _SIGNIFICANT_GRADE, _HIGHEST_GRADE = 2, 5

@@ -5,12 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 
 from pcadtool.errors import InputError
-from pcadtool.inputs import stored
 from pcadtool.inputs.cases import Case
-from pcadtool.inputs.slides import dicom_levels, slide_digest
+from pcadtool.inputs.slides.files import dicom_levels, slide_digest
 from pcadtool.results.result import SlideResult
 from pcadtool.results.terms import NEGATIVE
 from pcadtool.slides.slide import Slide
+from pcadtool.store import stored
 
 
 def reviewed_label(folder: Path, case: Case, slide: Slide) -> bool:

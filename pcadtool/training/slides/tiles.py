@@ -14,8 +14,8 @@ from pcadtool.evaluation.measure import CaseMeasures
 from pcadtool.evaluation.overlap import overlap
 from pcadtool.geometry import AXIAL_AXES, Array, Grid, Volume
 from pcadtool.inputs.cases import Case
-from pcadtool.inputs.slide_masks import read_slide_glands, read_slide_lesions
-from pcadtool.inputs.slides import open_case
+from pcadtool.inputs.masks.slide_masks import read_slide_glands, read_slide_lesions
+from pcadtool.inputs.slides.files import open_case
 from pcadtool.models.loader import Model
 from pcadtool.slides.colour import FILLER_LEVEL, calibrated
 from pcadtool.slides.findings import examine

@@ -1,0 +1,74 @@
+"""What an archive's answers mean, whichever protocol brought them."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+from pcadtool.errors import OutputError
+
+if TYPE_CHECKING:
+    from pcadtool.delivery.contents import Offer, Parcel
+
+_DUPLICATE = (0x0111, 45070)  # the standard's, and Azure's
+_CLASS_NOT_SUPPORTED, _OLD_DCMTK_CLASS_NOT_SUPPORTED = 0x0122, 0xA800
+_PASSING = (0x0110, 0x0213, 45071)  # processing failure, resource limitation, and Azure's "is being stored just now"
+_OUT_OF_RESOURCES = range(0xA700, 0xA800)
+
+
+class NotSentError(OutputError):
+    """Part of a result is still owed. A `lasting` cause will not go away until someone acts."""
+
+    def __init__(self, message: str, *, lasting: bool = False, retry_after_s: float = 0.0) -> None:
+        super().__init__(message)
+        self.lasting, self.retry_after_s = lasting, retry_after_s
+        self.sent = 0  # these two are of what did get through
+        self.notes: tuple[str, ...] = ()
+
+
+class UnreachableError(NotSentError):
+    """The archive takes nothing at present, so there is no use in trying the next result now."""
+
+
+class Verdict(enum.Enum):
+    STORED = enum.auto()
+    DECLINED = enum.auto()  # the archive takes no object of this kind
+    LASTING = enum.auto()
+    PASSING = enum.auto()
+    SILENT = enum.auto()  # no answer came
+
+
+@dataclass(frozen=True)
+class Answer:
+    verdict: Verdict
+    cause: str = ""
+    code: int | None = None
+    is_doubtful: bool = False  # the object may have been stored all the same
+
+
+NO_ANSWER = Answer(Verdict.SILENT, "the connection broke or timed out", is_doubtful=True)
+
+
+class Link(Protocol):
+    """A connection that opens when it is first needed, and again after it broke. It raises `UnreachableError`."""
+
+    def takes(self, offer: Offer) -> bool | None:
+        """Return None where only storing an object would tell."""
+
+    def store(self, parcel: Parcel) -> Answer: ...
+
+    def check(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def refusal(code: int, label: str) -> Answer:
+    """Judge a C-STORE failure status or a STOW-RS Failure Reason; the two share their numbers."""
+    if code in _DUPLICATE:
+        verdict = Verdict.STORED
+    elif code in (_CLASS_NOT_SUPPORTED, _OLD_DCMTK_CLASS_NOT_SUPPORTED):
+        verdict = Verdict.DECLINED
+    else:
+        verdict = Verdict.PASSING if code in _PASSING or code in _OUT_OF_RESOURCES else Verdict.LASTING
+    return Answer(verdict, f"{label} 0x{code:04X}", code)

@@ -1,0 +1,195 @@
+"""An archive for the length of one run: deliver results to it, withdraw earlier ones, or try the connection."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pcadtool.delivery import kinds
+from pcadtool.delivery.answers import Link, NotSentError, UnreachableError, Verdict
+from pcadtool.delivery.receipts import Account, Receipt, read_account, revision_of, write_account
+from pcadtool.delivery.settings import Settings
+from pcadtool.results.manifest import Manifest, out_of_date, read_manifest
+
+if TYPE_CHECKING:
+    from pcadtool.delivery.contents import Contents, Offer
+    from pcadtool.delivery.shipment import Shipment
+
+_UNANSWERED_RESULTS = 3  # so many in a row are the archive's fault, and not the results' own
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """`sent` counts the objects that were stored just now. `notes` name no case, and none is given twice."""
+
+    sent: int
+    notes: tuple[str, ...]
+    superseded: dict[str, Receipt]  # by SOP Instance UID
+
+
+@dataclass
+class Archive:
+    settings: Settings
+    classes: Collection[str] | None = None  # those that may be sent; None for all
+    _outage: UnreachableError | None = None
+    _unanswered: int = 0
+    _noted: set[str] = field(default_factory=set)
+
+    @classmethod
+    def parse(cls, target: str, only: Iterable[str] | None = None) -> Archive:
+        """Check the target and the settings, without using the network. `only` holds keys of `kinds.KINDS`."""
+        classes = None if only is None else {sop_class for kind in only for sop_class in kinds.KINDS[kind]}
+        return cls(Settings.read(target), classes)
+
+    def deliver(
+        self, folder: Path, stopping: Callable[[], bool] = lambda: False, *, declined_too: bool = False
+    ) -> Delivery:
+        """Send what the archive still lacks of a result, or raise `NotSentError`.
+
+        With `declined_too`, objects of a kind that it did not take before are offered again.
+        """
+        with _file_errors(folder):
+            manifest, account = self._read(folder)
+            revision, shipment = revision_of(manifest), None
+            is_owed = bool(account.problem) or account.revision != revision
+            save = functools.partial(write_account, folder, self.settings.receipt_keys, account)
+            try:
+                if self._outage and account.problem and account.revision == revision:
+                    raise self._still_unreachable()  # without reading the files again
+                from pcadtool.delivery.shipment import INTERRUPTED, Shipment
+
+                contents = _open(folder, manifest, account)
+                shipment = Shipment(contents, account, save, self.classes)
+                if shipment.waiting(declined_too=False):
+                    is_owed, account.revision, account.problem = True, revision, INTERRUPTED
+                self._ship(shipment, stopping, declined_too)
+            except NotSentError as error:
+                if is_owed:
+                    account.revision, account.problem = revision, str(error)
+                save()
+                if shipment:
+                    error.sent, error.notes = shipment.sent, self._news(shipment.notes)
+                raise
+            account.revision, account.problem = revision, ""
+            save()
+            return Delivery(shipment.sent, self._news(shipment.notes), self._superseded(contents, account))
+
+    def superseded(self, folder: Path) -> dict[str, Receipt]:
+        """Return the objects of the folder's earlier results that the archive may still show."""
+        with _file_errors(folder):
+            manifest, account = self._read(folder)
+            return self._superseded(_open(folder, manifest, account), account)
+
+    def withdraw(self, folder: Path) -> None:
+        """Send rejection notes for the superseded objects, once the result that replaces them has been delivered."""
+        from pcadtool.delivery import withdrawal
+
+        with _file_errors(folder):
+            manifest, account = self._read(folder)
+            if account.problem or account.revision != revision_of(manifest):
+                raise NotSentError("the archive does not have the present result; send that first")
+            contents = _open(folder, manifest, account)
+            objects = self._superseded(contents, account)
+            known = {uid: receipt for uid, receipt in objects.items() if receipt.study_uid}
+            save = functools.partial(write_account, folder, self.settings.receipt_keys, account)
+            with self._link([withdrawal.NOTE]) as link:
+                withdrawal.withdraw(link, contents, known, account, save)
+        if unknown := len(objects) - len(known):
+            raise NotSentError(
+                f"release 0.2.0 noted too little of {unknown} objects; have the archive's administrator delete them",
+                lasting=True,
+            )
+
+    def check(self) -> dict[Offer, bool | None]:
+        """Connect, store nothing, and return whether each thing that we send is taken; None where it does not say."""
+        from pydicom.uid import JPEGBaseline8Bit
+
+        from pcadtool.delivery.contents import Offer
+
+        classes = (*kinds.CLASSES, kinds.KEY_OBJECT_SELECTION)
+        offers = [Offer(name, JPEGBaseline8Bit if name == kinds.WHOLE_SLIDE else "") for name in classes]
+        with self._link(offers) as link:
+            link.check()
+            return {offer: link.takes(offer) for offer in offers}
+
+    def _read(self, folder: Path) -> tuple[Manifest, Account]:
+        manifest = read_manifest(folder)
+        if manifest is None:
+            raise NotSentError(f"{folder} was removed or changed; run the case again", lasting=True)
+        return manifest, read_account(folder, self.settings.receipt_keys)
+
+    def _ship(self, shipment: Shipment, stopping: Callable[[], bool], declined_too: bool) -> None:
+        parcels = shipment.waiting(declined_too=declined_too)
+        if not parcels:
+            return
+        # A result that went unanswered before does not count, or three bad ones would keep out all that follow.
+        is_fresh = not shipment.went_unanswered
+        try:
+            with self._link(shipment.offers()) as link:
+                shipment.run(link, parcels, stopping)
+        finally:
+            verdicts = {answer.verdict for answer in shipment.answers} - {Verdict.DECLINED}
+            self._unanswered = self._unanswered + is_fresh if verdicts == {Verdict.SILENT} else 0
+            if self._unanswered >= _UNANSWERED_RESULTS:
+                self._outage = UnreachableError(f"{self.settings.host} stopped answering; run again later")
+
+    @contextlib.contextmanager
+    def _link(self, offers: Iterable[Offer]) -> Iterator[Link]:
+        if self._outage:
+            raise self._still_unreachable()
+        link: Link
+        try:
+            if self.settings.is_web:
+                from pcadtool.delivery.web import WebLink
+
+                link = WebLink(self.settings)
+            else:
+                from pcadtool.delivery.dimse import DimseLink
+
+                link = DimseLink(self.settings, offers)
+            with contextlib.closing(link):
+                yield link
+        except UnreachableError as error:
+            self._outage = error
+            raise
+
+    def _still_unreachable(self) -> UnreachableError:
+        assert self._outage
+        return UnreachableError(str(self._outage), retry_after_s=self._outage.retry_after_s)
+
+    def _superseded(self, contents: Contents, account: Account) -> dict[str, Receipt]:
+        """Leave out the kinds that are not being sent, since nothing has taken their place."""
+        from pcadtool.delivery.withdrawal import superseded
+
+        objects = superseded(contents, account).items()
+        return {uid: receipt for uid, receipt in objects if self.classes is None or receipt.sop_class in self.classes}
+
+    def _news(self, notes: Iterable[str]) -> tuple[str, ...]:
+        news = tuple(dict.fromkeys(note for note in notes if note not in self._noted))
+        self._noted.update(news)
+        return news
+
+
+def _open(folder: Path, manifest: Manifest, account: Account) -> Contents:
+    from pcadtool.delivery.contents import Contents
+    from pcadtool.delivery.withdrawal import complete_format_1
+
+    if out_of_date(folder):
+        raise NotSentError("the result is marked out of date; run the case again", lasting=True)
+    contents = Contents(folder, manifest)
+    complete_format_1(contents, account)
+    return contents
+
+
+@contextlib.contextmanager
+def _file_errors(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise NotSentError(
+            f"{folder} cannot be read or written ({error.strerror}); free some space or fix permissions"
+        ) from error

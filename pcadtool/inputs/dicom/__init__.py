@@ -1,0 +1,1 @@
+"""MR studies in DICOM: headers, series, their roles and their pixels."""

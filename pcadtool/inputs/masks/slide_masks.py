@@ -1,0 +1,87 @@
+"""Put the outlines of a mask picture, GeoJSON or SEG on a slide's grid."""
+
+from __future__ import annotations
+
+import contextlib
+import struct
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from pcadtool.errors import InputError, reason
+from pcadtool.geometry import Array, Grid, Volume
+from pcadtool.inputs.masks.files import naming, read_segments
+from pcadtool.inputs.masks.geojson import Shape, paint, paint_lesions, read_shapes
+from pcadtool.inputs.masks.meaning import read_values
+from pcadtool.inputs.masks.pictures import read_picture
+from pcadtool.inputs.masks.references import lesion_masks, merge
+from pcadtool.inputs.masks.segment import LesionMask
+from pcadtool.inputs.masks.words import Meaning, named_meaning
+from pcadtool.slides.slide import Layout
+
+_GEOJSON = (".geojson", ".json")
+# Pillow reports damage as OSError or SyntaxError, tifffile as ValueError and its codecs as RuntimeError.
+_DAMAGE = (OSError, SyntaxError, RuntimeError, ValueError, IndexError, struct.error, Image.DecompressionBombError)
+
+
+def read_slide_mask(path: Path, layout: Layout, um_per_px: float, chosen: Sequence[str] = ()) -> Volume:
+    """Return 1 inside the outlines of cancer, on the slide's grid at the given resolution."""
+    return read_slide_lesions(path, layout, um_per_px, chosen).volume
+
+
+def read_slide_lesions(
+    path: Path, layout: Layout, um_per_px: float, chosen: Sequence[str] = (), label: bool | None = None
+) -> LesionMask:
+    """`chosen` is `--lesion-segments`, and `label` says whether the slide has cancer."""
+    grid, scale = layout.grid(um_per_px), np.array(layout.pixel_um) / um_per_px
+    if path.suffix.lower() == ".dcm":
+        masks, names = lesion_masks(path, grid, chosen, label)
+        return LesionMask(merge(masks, grid, path.name), names)
+    with _reading(path):
+        if path.suffix.lower() in _GEOJSON:
+            mask, readings = paint_lesions(read_shapes(path, scale, grid.shape[1:]), grid.shape[1:], chosen, label)
+        else:
+            picture = read_picture(path, (scale * layout.size_px)[::-1], grid.shape[1:])
+            values = np.unique(picture.values[picture.values > 0])
+            readings = read_values(list(map(picture.name, values.tolist())), chosen, label, on_slide=True)
+            mask = np.isin(picture.values, values[[reading.is_lesion for reading in readings]])
+    return LesionMask(_volume(mask, grid), tuple(reading.text for reading in readings))
+
+
+def read_slide_glands(path: Path, layout: Layout, um_per_px: float) -> Volume:
+    """Return 1 inside the outlines of glands, benign or not: all but those of stroma, tissue and the like."""
+    grid, scale = layout.grid(um_per_px), np.array(layout.pixel_um) / um_per_px
+
+    def is_gland(name: str) -> bool:
+        return named_meaning(name, on_slide=True) is not Meaning.OTHER and not name.endswith("*")
+
+    if path.suffix.lower() == ".dcm":
+        return merge([s.mask() for s in read_segments(path, grid) if is_gland(s.label.name)], grid, path.name)
+    if path.suffix.lower() in _GEOJSON:
+        shapes = [shape for shape in read_slide_shapes(path, layout, um_per_px) if is_gland(shape.name)]
+        return _volume(paint(shapes, grid.shape[1:]), grid)
+    with _reading(path):
+        return _volume(read_picture(path, (scale * layout.size_px)[::-1], grid.shape[1:]).values > 0, grid)
+
+
+def read_slide_shapes(path: Path, layout: Layout, um_per_px: float) -> list[Shape]:
+    """Return the features of a GeoJSON file one by one."""
+    with _reading(path):
+        return read_shapes(path, np.array(layout.pixel_um) / um_per_px, layout.shape_at(um_per_px))
+
+
+def _volume(mask: Array, grid: Grid) -> Volume:
+    return Volume(mask[None].astype(np.uint8), grid)
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    with naming(path):
+        try:
+            yield
+        except FileNotFoundError as error:
+            raise InputError("there is no such file; correct the path") from error
+        except _DAMAGE as error:
+            raise InputError(f"it is not a readable mask ({reason(error)}); give a picture, GeoJSON or SEG") from error

@@ -1,0 +1,214 @@
+"""A reader corrects and signs."""
+
+import csv
+import json
+import re
+import shutil
+import zipfile
+from dataclasses import replace
+
+import highdicom as hd
+import jsonschema
+import numpy as np
+import pydicom
+import pytest
+
+import pcadtool
+from pcadtool.demo.pelvis import Tumour
+from pcadtool.demo.study import Phantom, study_datasets
+from pcadtool.inputs.volumes.files import read_volume_file
+from pcadtool.outputs import codes
+from pcadtool.outputs.nifti import nifti
+from pcadtool.results.serial import json_schema
+from pcadtool.store import stored
+from tests.support import exports as x
+from tests.support.browser import opened
+from tests.support.running import assert_valid_dicom, call, detect, results, run, snapshot, write_study
+
+PHANTOM = Phantom(tumours=(Tumour((12.0, 10.0, -5.0)), Tumour((-13.0, 9.0, 4.0), 6.0)), pixel_mm=0.8)
+READER = "Müller^Zoë"
+
+
+@pytest.fixture(scope="module")
+def two(tmp_path_factory):
+    """A study with two lesions, and the folder of its results."""
+    folder, datasets = tmp_path_factory.mktemp("two"), x.of(study_datasets(PHANTOM), "t2w", "adc", "hbv")
+    for dataset in datasets:
+        dataset.InstitutionName = "General Hospital"
+    found = detect(
+        write_study(datasets, folder / "in"), folder / "out", "--sections", "sextant", "--psa", 8, "--age", 66
+    )
+    assert len(found.findings["lesions"]) == 2
+    return folder / "in", found
+
+
+@pytest.fixture
+def out(two, tmp_path):
+    shutil.copytree(two[1].folder.parent, tmp_path / "out")
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def review(two, out):
+    def call_review(*options):
+        done = run("review", two[0], "-o", out, "--reader", READER, *options)
+        assert done.status == 0, done.err
+        (found,) = results(out)
+        return found
+
+    return call_review
+
+
+def ball(grid, centre_mm, radius_mm):
+    points_mm = grid.to_patient(np.moveaxis(np.indices(grid.shape), 0, -1))
+    return np.linalg.norm(points_mm - PHANTOM.to_patient(centre_mm), axis=-1) < radius_mm
+
+
+def test_edits_from_the_page_are_applied_and_signed(two, out, review, tmp_path):
+    study, before = two
+    with opened(before.folder / "report.html") as page:
+        page.check("[data-drop='1']")
+        page.select_option("[data-category='2']", "4")
+        with page.expect_download() as download:
+            page.click("#save-edits")
+        download.value.save_as(edits := tmp_path / "edits.json")
+    folder, findings = review("--edits", edits, "--plan", "transrectal", "--export", "stl")
+    (lesion,), (dropped, kept) = findings["lesions"], before.findings["lesions"]
+    assert lesion == kept | {"number": 1, "category": 4, "index": True}
+    assert {s["name"] for s in findings["sections"] if s["status"] == "positive"} == set(kept["sections"])
+    assert not set(dropped["sections"]) & set(kept["sections"])
+    assert (findings["settings"]["psa"], findings["risk"]) == (8, before.findings["risk"])
+    assert findings["review"]["model"]["lesions"] == before.findings["lesions"]
+    assert sorted(path.name for path in folder.glob("lesion-*.stl")) == ["lesion-1.stl"]
+    jsonschema.validate(findings, json_schema())
+    assert_valid_dicom(folder, sorted((study / "3").iterdir()))
+    for name in ("report.dcm", "biopsy.dcm"):
+        report = pydicom.dcmread(folder / name)
+        (observer,) = report.VerifyingObserverSequence
+        assert (report.VerificationFlag, observer.VerifyingObserverName) == ("VERIFIED", READER)
+        assert observer.VerifyingOrganization == "General Hospital"
+        replaced = report.PredecessorDocumentsSequence[0].ReferencedSeriesSequence[0].ReferencedSOPSequence[0]
+        assert replaced.ReferencedSOPInstanceUID == pydicom.dcmread(before.folder / name).SOPInstanceUID
+        dump = call("dsrdump", "+Pl", folder / name)
+        assert (dump.status, "Not verified" in dump.out, "dropped the model's lesion 1" in dump.out) == (0, False, True)
+    (group,) = hd.sr.srread(folder / "report.dcm").content.get_volumetric_roi_measurement_groups()
+    (category,) = group.get_qualitative_evaluations(codes.LESION_CATEGORY)
+    assert category.value.value == "RID50299"
+    assert call("tid1500reader", "--inputDICOM", folder / "report.dcm", "--outputMetadata", tmp_path / "x").status == 0
+    again = run("review", study, "-o", out, "--reader", READER, "--edits", edits)
+    assert (again.status, "another result or patient" in again.err) == (1, True)
+
+
+def test_a_mask_is_kept_voxel_for_voxel_and_a_second_review_keeps_the_first(two, out, review, tmp_path):
+    model = pcadtool.load(two[1].folder).lesion_labels
+    drawn, changed = ball(model.grid, (0, -12, 0), 9), ball(model.grid, (-13, 9, 4), 4)
+    mask = 9 * drawn + 3 * (model.array == 1) + 5 * changed
+    (tmp_path / "mask.nii.gz").write_bytes(nifti(model.with_array(mask.astype(np.uint8))))
+    first = review("--lesions", tmp_path / "mask.nii.gz", "--category", "1=3,3=2", "--organisation", "Clinic 山")
+    loaded = pcadtool.load(first.folder)
+    assert [(lesion.origin, lesion.category) for lesion in loaded.lesions] == [
+        ("drawn", 3),
+        ("model", None),
+        ("changed", 2),
+    ]
+    assert np.array_equal(loaded.lesion_labels.array, drawn + 2 * (model.array == 1) + 3 * changed)
+    assert all(lesion.sections for lesion in loaded.lesions)
+    segments = pydicom.dcmread(first.folder / "lesions.dcm").SegmentSequence
+    assert [segment.SegmentAlgorithmType for segment in segments] == ["MANUAL", "AUTOMATIC", "SEMIAUTOMATIC"]
+    assert (
+        pydicom.dcmread(first.folder / "report.dcm").VerifyingObserverSequence[0].VerifyingOrganization == "Clinic 山"
+    )
+    assert_valid_dicom(first.folder)
+    signed = (first.folder / "report.dcm").read_bytes()
+    second = review("--drop", 2)
+    assert [(x["origin"], x["category"]) for x in second.findings["lesions"]] == [("drawn", 3), ("changed", 2)]
+    assert [earlier["organisation"] for earlier in second.findings["review"]["earlier"]] == ["Clinic 山"]
+    assert zipfile.ZipFile(second.folder / "review-1.zip").read("report.dcm") == signed
+    assert np.array_equal(stored.load_unreviewed(second.folder).lesion_labels.array, model.array)
+
+
+def test_detect_never_replaces_a_signed_result(two, out, review, tmp_path):
+    folder, findings = review("--drop", "1,2")
+    assert findings["conclusion"] == "no clinically significant cancer detected"
+    assert not pydicom.dcmread(folder / "lesions.dcm").pixel_array.any()
+    before = snapshot(folder)
+    assert "left as it is" in run("detect", two[0], "-o", out, "--sections", "grid").err
+    assert run("segment", two[0], "-o", out).status == 1
+    datasets = [pydicom.dcmread(path) for path in two[0].rglob("*.dcm")]
+    x.repaint(x.of(datasets, "adc")[:1], lambda pixels: pixels + 1)
+    changed = write_study(datasets, tmp_path / "changed")
+    assert "other images" in run("review", changed, "-o", out, "--reader", READER).err
+    assert "another review" in run("detect", changed, "-o", out).err
+    assert run("review", changed, "-o", out, "--reader", "Roe").status == 0
+    assert snapshot(folder) == before
+    rows = csv.DictReader((out / "summary.csv").open())
+    assert [(row["status"], row["reader"]) for row in rows] == [("out of date", ""), ("done", "Roe")]
+
+
+def test_a_cohorts_case_is_reviewed_alone_and_mirrored_images_are_new(cohort, tmp_path):
+    header, first, second = cohort.read_text().splitlines()[:3]
+    for path in cohort.parent.glob("0-*"):
+        shutil.copy(path, tmp_path)
+    (one := tmp_path / "one.csv").write_text(f"{header}\n{first}")
+    (both := tmp_path / "both.csv").write_text(f"{header}\n{first}\n{second}")
+    folder = detect(one, tmp_path / "out").folder
+    assert run("review", both, "-o", folder, "--reader", READER).status == 0
+    assert "left as it is" in run("detect", one, "-o", tmp_path / "out").err
+    for role in ("t2w", "adc", "hbv"):
+        volume, mirror = read_volume_file(tmp_path / f"0-{role}.nii.gz"), np.array([-1, 1, 1])
+        grid = replace(volume.grid, origin_mm=volume.grid.origin_mm * mirror, axes=volume.grid.axes * mirror)
+        (tmp_path / f"0-{role}.nii.gz").write_bytes(nifti(replace(volume, grid=grid)))
+    assert "other images" in run("review", one, "-o", folder, "--reader", READER).err
+    assert "another review" in run("detect", one, "-o", tmp_path / "out").err
+    assert "since it was signed" in pcadtool.load(folder).out_of_date
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--drop", "3"], "no lesion 3"),
+        (["--drop", "0"], "no lesion 0"),
+        (["--drop", "one"], "not of the form"),
+        (["--category", "1=6"], "category of 1 to 5"),
+        (["--category", "1=4,1=5"], "two values"),
+        (["--category", "1=4", "--drop", "1"], "choose one"),
+        (["--gleason", "1=3+4"], "is for slides"),
+        (["--gleason", "1=3+7"], "two patterns"),
+        (["--reader", " "], "--reader is empty"),
+        (["--reader", "A\\B"], "cannot hold"),
+        (["--method", "blob"], "another model"),
+        (["--edits", "off.nii.gz"], "not a file of edits"),
+        (["--lesions", "off.nii.gz"], "off the gland"),
+        (["--lesions", "moved.nii.gz"], "this study"),
+    ],
+)
+def test_bad_input_leaves_the_result_untouched(options, cause, two, out, tmp_path, monkeypatch):
+    if options[0] in ("--lesions", "--edits"):
+        labels = pcadtool.load(two[1].folder).lesion_labels
+        (tmp_path / "off.nii.gz").write_bytes(nifti(labels.with_array(ball(labels.grid, (60, 0, 0), 6))))
+        (tmp_path / "moved.nii.gz").write_bytes(nifti(labels.shifted(np.array([3.3, 1.1, 1.4]))))
+    monkeypatch.chdir(tmp_path)
+    before = snapshot(out)
+    done = run("review", two[0], "-o", out, "--reader", READER, *options)
+    (line,) = done.err.splitlines()
+    assert done.status
+    assert re.match(f"error: .*{cause}", line)
+    assert snapshot(out) == before
+
+
+def test_a_pathologist_overrules_and_grades(slide_path, tmp_path):
+    before = detect(slide_path, tmp_path, "--patient", "A", "--accession", "7").findings
+    assert [section["status"] for section in before["sections"]] == ["positive", "negative"]
+    for edit, expected in (
+        ("2=4+3", [("positive", None, None), ("positive", "4+3", 3)]),
+        ("1=Benign", [("negative", "benign", None), ("positive", "4+3", 3)]),
+    ):
+        done = run("review", slide_path, "-o", tmp_path, "--reader", "Roe^Kim", "--gleason", edit)
+        assert done.status == 0, done.err
+        ((folder, findings),) = results(tmp_path)
+        assert [(s["status"], s["gleason"], s["grade_group"]) for s in findings["sections"]] == expected
+    assert (findings["patient_id"], findings["review"]["model"]["sections"]) == ("A", before["sections"])
+    assert findings["review"]["organisation"] == "unspecified"
+    assert pydicom.dcmread(folder / "biopsy.dcm").VerificationFlag == "VERIFIED"
+    assert_valid_dicom(folder)
+    assert json.loads((folder / "findings.geojson").read_text())["features"]
