@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 # The folder of real data, for `models`, `accuracy`, `bench` and the tests that need it.
 DATA = $(or $(PCADTOOL_DATA),$(error set PCADTOOL_DATA to the folder of real data))
 
-.PHONY: demo test test-lowest lint man schema models accuracy bench viewer-test clean
+.PHONY: demo test test-slow test-lowest lint man schema models accuracy bench viewer-test clean
 
 demo: $(VENV)/.installed
 	$(BIN)/pcadtool demo -o demo
@@ -14,7 +14,10 @@ PYTEST = pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 # Compiled beforehand, since the tests start many processes and may not be allowed to write bytecode.
 test: lint
 	$(BIN)/python -m compileall -q pcadtool
-	OMP_NUM_THREADS=1 $(BIN)/$(PYTEST)
+	OMP_NUM_THREADS=1 $(BIN)/$(PYTEST) -m 'not slow'
+
+test-slow: $(VENV)/.developer
+	OMP_NUM_THREADS=1 $(BIN)/$(PYTEST) -m slow
 
 # The lower bounds of pyproject.toml become exact versions, in an environment of their own.
 test-lowest:

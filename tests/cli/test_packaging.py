@@ -33,6 +33,7 @@ def test_bundled_models_are_small_and_documented():
         assert all(getattr(card, key) for key in ("data", "credit", "terms", "summary", "limits", "validation"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_installed_outside_the_checkout_without_torch(origin, study, tmp_path):
     def shell(*words):
