@@ -5,7 +5,9 @@ from __future__ import annotations
 import numbers
 import os
 from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
+from typing import cast
 
 from pcadtool.batch.summary import update_summary
 from pcadtool.errors import PcadError, UsageError
@@ -18,11 +20,58 @@ from pcadtool.pipeline.models import check_models
 from pcadtool.pipeline.mri import detection
 from pcadtool.pipeline.publishing import write_result
 from pcadtool.pipeline.work import Stopwatch
-from pcadtool.results.result import MriResult, Result, SlideResult
+from pcadtool.results import patient, volumes
+from pcadtool.results import result as records
 from pcadtool.store import stored
 
 __all__ = ["Images", "MriResult", "PcadError", "Result", "SlideResult", "detect", "load"]
 AnyPath = str | os.PathLike[str]
+
+
+class Result(records.Result):
+    """What every result can do. The records know no files, so writing and showing are added here."""
+
+    def write(self, out: AnyPath) -> Path:
+        """Write `out/<case>/` as the command does, and return that folder."""
+        with as_expected_errors():
+            folder = write_result(self, *_paths([out]))
+            update_summary(folder.parent, [Outcome(self.case, DONE, self.conclusion, str(folder), self.summary)])
+            return folder
+
+    def _repr_png_(self) -> bytes | None:
+        """Show the key image in Jupyter."""
+        from pcadtool.outputs.preview import preview
+
+        return preview(self)
+
+
+class MriResult(records.MriResult, Result):
+    """An MRI's findings and maps."""
+
+
+class SlideResult(records.SlideResult, Result):
+    """A slide's findings and map."""
+
+
+class PatientResult(patient.PatientResult, Result):
+    """What `combine` wrote."""
+
+
+class AnatomyResult(volumes.AnatomyResult, Result):
+    """What `segment` wrote."""
+
+
+class MapsResult(volumes.MapsResult, Result):
+    """What `maps` wrote."""
+
+
+class HistologyResult(volumes.HistologyResult, Result):
+    """What `map-histology` wrote."""
+
+
+def _public(record: records.Result) -> Result:
+    kind = next(kind for kind in Result.__subclasses__() if issubclass(kind, type(record)))
+    return kind(**{field.name: getattr(record, field.name) for field in fields(record)})
 
 
 def detect(
@@ -95,24 +144,18 @@ def detect(
             case = Case(
                 str(source.case), {name: text for name in ("patient", "accession") if (text := getattr(job, name))}
             )
-            return detection(case, job, study_of(source)).compute(Stopwatch())
-        case = one_case(_paths(source))
-        result = read_for_detection(case, job).compute(Stopwatch())
-        case.check_unchanged()
-        return result
-
-
-def write(result: Result, out: AnyPath) -> Path:
-    with as_expected_errors():
-        folder = write_result(result, *_paths([out]))
-        update_summary(folder.parent, [Outcome(result.case, DONE, result.conclusion, str(folder), result.summary)])
-        return folder
+            record: records.Result = detection(case, job, study_of(source)).compute(Stopwatch())
+        else:
+            case = one_case(_paths(source))
+            record = read_for_detection(case, job).compute(Stopwatch())
+            case.check_unchanged()
+        return cast("MriResult | SlideResult", _public(record))
 
 
 def load(folder: AnyPath) -> Result:
     """Open a result that any release wrote. It has its findings and maps, but not the source images."""
     with as_expected_errors():
-        return stored.load(*_paths([folder]))
+        return _public(stored.load(*_paths([folder])))
 
 
 def _paths(paths: AnyPath | Sequence[AnyPath]) -> tuple[Path, ...]:

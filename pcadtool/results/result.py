@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
@@ -59,20 +58,8 @@ class Result:
     def conclusion(self) -> str:
         return self.summary.conclusion
 
-    def write(self, out: str | os.PathLike[str]) -> Path:
-        """Write `out/<case>/` as the command does, and return that folder."""
-        from pcadtool.api import write
-
-        return write(self, out)
-
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.case}: {self.conclusion}{' (out of date)' * bool(self.out_of_date)}>"
-
-    def _repr_png_(self) -> bytes | None:
-        """Show the key image in Jupyter."""
-        from pcadtool.outputs.preview import preview
-
-        return preview(self)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
