@@ -10,12 +10,13 @@ from typing import Any
 import highdicom as hd
 import numpy as np
 from numpy.typing import ArrayLike
-from pydicom import DataElement, Dataset, FileMetaDataset, charset, config, uid, valuerep
+from pydicom import DataElement, Dataset, FileMetaDataset, config, uid, valuerep
 from pydicom.datadict import dictionary_VR
 
 from pcadtool import __version__
 from pcadtool.geometry import Array, Grid, Volume
 from pcadtool.outputs import codes
+from pcadtool.outputs.character_sets import choose_character_set
 from pcadtool.results.headers import IMAGE_KEYWORDS, PATIENT_KEYWORDS, REQUIRED_KEYWORDS, Source, item, text_of
 from pcadtool.results.identity import identifier
 from pcadtool.results.provenance import Provenance, derived_uid
@@ -34,21 +35,10 @@ class Context:
     def __init__(self, first: Dataset, provenance: Provenance, signature: Signature | None = None) -> None:
         self._character_set, self.provenance, self.signature = first.get("SpecificCharacterSet"), provenance, signature
         self.standing = "reviewed" if signature else "unverified"
-        if signature:
-            self.make_room_for(signature.reader + signature.organisation)
         self.images: list[Dataset] = []
         self.patient_id = identifier(text_of(first, "PatientID"))
         self._identity = valid_identity(first)
         self._real_uids: dict[str, str] = {}
-
-    def make_room_for(self, text: str) -> None:
-        """Keep the source's character set, unless a user's text needs more."""
-        try:
-            text.encode(
-                charset.python_encoding.get(str(self._character_set), "ascii") if self._character_set else "ascii"
-            )
-        except UnicodeEncodeError:
-            self._character_set = "ISO_IR 192"
 
     def stand_in(self, real_uid: str) -> str:
         """Return a UID that the libraries take without a warning."""
@@ -56,9 +46,6 @@ class Context:
             return real_uid
         self._real_uids[valid := derived_uid("stand-in", real_uid)] = real_uid
         return valid
-
-    def real_uid(self, stand_in: str) -> str:
-        return self._real_uids.get(stand_in, stand_in)
 
     def blanked(self, header: Dataset) -> Dataset:
         """Return a header for highdicom, whose warnings would quote the patient. `encode` puts him back."""
@@ -121,9 +108,7 @@ class Context:
             dataset.add(person_name("ContentCreatorName", self.signature.reader))
         if self._real_uids:
             dataset.walk(self._restore_uid)
-        dataset.pop("SpecificCharacterSet", None)
-        if self._character_set:
-            dataset.SpecificCharacterSet = self._character_set
+        choose_character_set(dataset, self._character_set)
         buffer = io.BytesIO()
         dataset.save_as(buffer, enforce_file_format=True)
         return buffer.getvalue()
@@ -218,8 +203,10 @@ def load_standard() -> None:
 
 
 def person_name(keyword: str, name: str) -> DataElement:
-    """Keep a name as it was typed. highdicom would warn of one without DICOM's carets."""
-    return DataElement(keyword, "PN", name, validation_mode=config.IGNORE)
+    """Keep a name as it was typed, but for separators beyond the three spellings of five parts that DICOM allows."""
+    spellings = [spelling.replace("=", " ") for spelling in name.replace("\\", " ").split("=", 2)]
+    valid = "=".join("^".join(part.replace("^", " ") for part in spelling.split("^", 4)) for spelling in spellings)
+    return DataElement(keyword, "PN", valid, validation_mode=config.IGNORE)
 
 
 def valid_identity(header: Dataset) -> Dataset:
@@ -230,6 +217,8 @@ def valid_identity(header: Dataset) -> Dataset:
         # Anonymisers leave values that are not valid; ours must be.
         if (vr in _PARSERS and not _parses(value, vr)) or (keyword == "PatientSex" and value not in ("M", "F", "O")):
             value = ""
+        # A name remembers the bytes that it was first written as, whatever the next object's character set.
+        value = str(value) if isinstance(value, valuerep.PersonName) else value
         identity.add(DataElement(keyword, vr, value, validation_mode=config.IGNORE))
     if "DeidentificationMethod" not in identity and "DeidentificationMethodCodeSequence" not in identity:
         identity.pop("PatientIdentityRemoved", None)

@@ -14,12 +14,9 @@ from pydicom.sr.coding import Code
 from pcadtool import __version__
 from pcadtool.outputs import codes
 from pcadtool.outputs.dicom import DEVICE_UID, Context, person_name
-from pcadtool.outputs.encoding import sequence
 from pcadtool.results.headers import item
 from pcadtool.results.provenance import Replaced
 from pcadtool.results.review import Signature
-
-_CLOSING_BYTES = 3 * 8
 
 
 def presence(found: bool) -> sr.QualitativeEvaluation:
@@ -27,7 +24,7 @@ def presence(found: bool) -> sr.QualitativeEvaluation:
 
 
 def tracking(name: str, context: Context) -> sr.TrackingIdentifier:
-    return sr.TrackingIdentifier(context.provenance.uid(name), name)
+    return sr.TrackingIdentifier(context.provenance.uid(name), _printable(name))
 
 
 def measurement(name: Code, value: float, unit: Code, digits: int = 3, **details: Any) -> sr.Measurement:
@@ -48,8 +45,15 @@ def algorithm(context: Context) -> sr.AlgorithmIdentification:
     )
 
 
-def comment(group: Any, text: str) -> None:
-    group[0].ContentSequence.append(sr.TextContentItem(codes.COMMENT, text, "CONTAINS"))
+def segment(segmentation: Dataset, number: int, context: Context) -> sr.ReferencedSegment:
+    series = sr.SourceSeriesForSegmentation(context.images[0].SeriesInstanceUID)
+    return sr.ReferencedSegment(segmentation.SOPClassUID, segmentation.SOPInstanceUID, number, source_series=series)
+
+
+def comment(group: Any, *texts: str) -> None:
+    """Add a comment to a measurement group for each text that is not empty."""
+    for text in filter(None, texts):
+        group[0].ContentSequence.append(sr.TextContentItem(codes.COMMENT, _printable(text), "CONTAINS"))
 
 
 def by_reader(name: Code, value: Code, context: Context) -> sr.QualitativeEvaluation:
@@ -68,8 +72,8 @@ def document(
     evidence: Sequence[Dataset],
     procedure: Code = codes.PROSTATE_MRI,
     subject: sr.SubjectContext | None = None,
-    encoded_groups: Sequence[bytes] = (),
-) -> bytes:
+) -> Dataset:
+    """Return a report of measurement groups. `naming` is its name, and its series' number and description."""
     for index, group in enumerate(groups):
         group[0].ObservationUID = context.provenance.uid(naming[0], "observation", index)
     device = sr.DeviceObserverIdentifyingAttributes(DEVICE_UID, "pcadtool", "pcadtool", "pcadtool")
@@ -89,12 +93,11 @@ def document(
     # A slide that was given its patient later has left its made-up one behind.
     if (replaced := context.provenance.replaces) and replaced.patient_id == context.patient_id:
         written.PredecessorDocumentsSequence = [_predecessor(written, replaced, naming[0], context)]
-    # The groups end the file. With open lengths around them, more can go in before the three closing delimiters.
-    measurements = written.ContentSequence[-1]
-    written["ContentSequence"].is_undefined_length = measurements["ContentSequence"].is_undefined_length = True
-    measurements.is_undefined_length_sequence_item = True
-    encoded = context.encode(written)
-    return encoded[:-_CLOSING_BYTES] + sequence(encoded_groups) + encoded[-_CLOSING_BYTES:]
+    return written
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def _reader(signature: Signature) -> sr.ObserverContext:

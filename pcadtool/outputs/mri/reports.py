@@ -26,15 +26,16 @@ def lesion_report(result: MriResult) -> bytes:
     groups = [group for lesion in result.lesions for group in _lesion_groups(lesion, result, segmentation, context)]
     groups.append(_gland_group(result, context, outlined=bool(groups)))
     title, evidence = (codes.IMAGING_REPORT, [segmentation]) if result.lesions else (codes.ONCOLOGY_REPORT, [])
-    return reports.document(context, ("report", 5, "lesion report"), title, groups, evidence)
+    return context.encode(reports.document(context, ("report", 5, "lesion report"), title, groups, evidence))
 
 
 def biopsy_report(result: MriResult) -> bytes:
     context = StackContext.of(result)
     segmentation = context.reference("sections", uid.SegmentationStorage)
     groups = [_gland_group(result, context, outlined=False), *plan_groups(result.findings.plan, context)]
-    naming, encoded = ("biopsy", 6, "biopsy sections"), section_groups(result, context)
-    return reports.document(context, naming, codes.ONCOLOGY_REPORT, groups, [segmentation], encoded_groups=encoded)
+    groups += section_groups(result, segmentation, context)
+    naming = ("biopsy", 6, "biopsy sections")
+    return context.encode(reports.document(context, naming, codes.ONCOLOGY_REPORT, groups, [segmentation]))
 
 
 def _lesion_groups(lesion: Lesion, result: MriResult, segmentation: Dataset, context: StackContext) -> list[Any]:
@@ -50,7 +51,7 @@ def _lesion_groups(lesion: Lesion, result: MriResult, segmentation: Dataset, con
     if lesion.category:
         judgements.append(reports.by_reader(codes.LESION_CATEGORY, codes.LESION_CATEGORIES[lesion.category], context))
     volumetric = sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
-        referenced_segment=_segment(segmentation, lesion.number, context),
+        referenced_segment=reports.segment(segmentation, lesion.number, context),
         finding_category=codes.ABNORMAL_STRUCTURE,
         measurements=[
             reports.probability(lesion.probability, reports.algorithm(context)),
@@ -138,11 +139,6 @@ def _gland_measurements(result: MriResult) -> list[sr.Measurement]:
             (codes.TRANSITION_VOLUME, gland.transition_ml, codes.MILLILITRE),
         ]
     return [item for name, value, unit in values for item in reports.if_known(name, value, unit)]
-
-
-def _segment(segmentation: Dataset, number: int, context: StackContext) -> sr.ReferencedSegment:
-    series = sr.SourceSeriesForSegmentation(context.images[0].SeriesInstanceUID)
-    return sr.ReferencedSegment(segmentation.SOPClassUID, segmentation.SOPInstanceUID, number, source_series=series)
 
 
 def _outline(mask: Volume, point_mm: Point | Array, context: StackContext) -> sr.ImageRegion:

@@ -2,116 +2,86 @@
 
 from __future__ import annotations
 
-import datetime
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import Any
 
-from pydicom import uid
+from highdicom import sr
+from pydicom import Dataset, uid
 from pydicom.sr.coding import Code
 
-from pcadtool import __version__
-from pcadtool.outputs import codes
-from pcadtool.outputs import content as sr
-from pcadtool.outputs.dicom import DEVICE_UID
-from pcadtool.outputs.encoding import dicom_file, item
+from pcadtool.outputs import codes, reports
+from pcadtool.outputs.dicom import Context
 from pcadtool.outputs.patient.wording import mri_sentence, relation_words
 from pcadtool.outputs.slides.terms import GRADE_GROUP, GRADE_GROUPS, coded_site
+from pcadtool.results.headers import item
 from pcadtool.results.patient import PatientResult, Reference, Tally
-from pcadtool.results.terms import OUR_MANUFACTURER
 
 _SR = uid.Comprehensive3DSRStorage
-_LANGUAGE = Code("121049", "DCM", "Language of Content Item and Descendants")
-_ENGLISH = Code("en-US", "RFC5646", "English (United States)")
-_OBSERVER_TYPE, _OBSERVER_UID = Code("121005", "DCM", "Observer Type"), Code("121012", "DCM", "Device Observer UID")
-_PROCEDURE, _BIOPSY = Code("121058", "DCM", "Procedure reported"), Code("65575008", "SCT", "Biopsy of prostate")
-_MEASUREMENTS = Code("126010", "DCM", "Imaging Measurements")
+_BIOPSY = Code("65575008", "SCT", "Biopsy of prostate")
 _SOURCE = Code("121112", "DCM", "Source of Measurement")
 
 
 def structured_report(result: PatientResult) -> bytes:
-    findings, provenance, now = result.findings, result.provenance, datetime.datetime.now()
-    equipment = {"Manufacturer": OUR_MANUFACTURER, "ManufacturerModelName": "pcadtool", "SoftwareVersions": __version__}
-    earlier = provenance.replaces
-    references = {
-        "CurrentRequestedProcedureEvidenceSequence": [report for slide in findings.slides for report in slide.reports],
-        "PertinentOtherEvidenceSequence": findings.mri.reports if findings.mri else (),
-        "PredecessorDocumentsSequence": [
-            Reference(
-                study_uid=earlier.study_uid or "",
-                series_uid=earlier.uid("patient", "series"),
-                instance_uid=earlier.uid("patient"),
-            )
-        ]
-        if earlier
-        else (),
-    }
-    groups = [
-        sr.group(name, provenance.uid("patient", "group", number), members)
-        for number, (name, members) in enumerate(_groups(result))
-    ]
-    return dicom_file(
-        _SR,
-        provenance.uid("patient"),
-        **{element.keyword: str(element.value) for element in result.patient},
-        **equipment,
-        **{keyword: _by_study(reports) for keyword, reports in references.items() if reports},
-        ContributingEquipmentSequence=[
-            item(**equipment, DeviceUID=DEVICE_UID, PurposeOfReferenceCodeSequence=sr.coded(codes.PROCESSING_EQUIPMENT))
-        ],
-        StudyInstanceUID=result.identity.study_uid or "",
-        SeriesInstanceUID=provenance.uid("patient", "series"),
-        Modality="SR",
-        SeriesNumber="9020",
-        InstanceNumber="1",
-        SeriesDescription="pcadtool biopsy summary (research, unverified)",
-        ContentDate=f"{now:%Y%m%d}",
-        ContentTime=f"{now:%H%M%S}",
-        CompletionFlag="PARTIAL" if findings.slides_missing else "COMPLETE",
-        VerificationFlag="UNVERIFIED",
-        ReferencedPerformedProcedureStepSequence=[],
-        PerformedProcedureCodeSequence=[],
-        ValueType="CONTAINER",
-        ConceptNameCodeSequence=sr.coded(codes.ONCOLOGY_REPORT),
-        ContinuityOfContent="SEPARATE",
-        ContentTemplateSequence=[item(MappingResource="DCMR", TemplateIdentifier="1500")],
-        ContentSequence=[
-            sr.code(_LANGUAGE, _ENGLISH, sr.MODIFIER),
-            sr.code(_OBSERVER_TYPE, codes.DEVICE, sr.CONTEXT),
-            sr.content("UIDREF", _OBSERVER_UID, sr.CONTEXT, UID=DEVICE_UID),
-            sr.code(_PROCEDURE, _BIOPSY, sr.MODIFIER),
-            sr.container(_MEASUREMENTS, groups),
-        ],
-    )
+    findings, context = result.findings, Context(result.patient, result.provenance)
+    # highdicom takes the study from an image, and this report rests on other reports alone.
+    study = item(StudyInstanceUID=context.stand_in(result.identity.study_uid or ""))
+    study.SeriesInstanceUID, study.SOPClassUID, study.SOPInstanceUID = "1", _SR, "1"
+    context.images = [context.blanked(study)]
+    naming, groups = ("patient", 20, "biopsy summary"), list(_groups(result, context))
+    report = reports.document(context, naming, codes.ONCOLOGY_REPORT, groups, [], _BIOPSY)
+    del report.CurrentRequestedProcedureEvidenceSequence
+    if slide_reports := [reference for slide in findings.slides for reference in slide.reports]:
+        report.CurrentRequestedProcedureEvidenceSequence = _by_study(slide_reports, context)
+    if findings.mri and findings.mri.reports:
+        report.PertinentOtherEvidenceSequence = _by_study(findings.mri.reports, context)
+    report.CompletionFlag = "PARTIAL" if findings.slides_missing else "COMPLETE"
+    return context.encode(report)
 
 
-def _groups(result: PatientResult) -> Iterator[tuple[str, list[bytes]]]:
-    findings, unit = result.findings, result.findings.unit
+def _groups(result: PatientResult, context: Context) -> Iterator[Any]:
+    findings = result.findings
+
+    def group(
+        name: str,
+        *comments: str,
+        site: sr.FindingSite | None = None,
+        tally: Tally | None = None,
+        sources: Iterable[Reference] = (),
+    ) -> Any:
+        grade = tally.grade_group if tally else None
+        made = sr.MeasurementsAndQualitativeEvaluations(
+            reports.tracking(name, context),
+            finding_sites=[site] if site else None,
+            measurements=list(_measurements(tally, findings.unit)) if tally else None,
+            qualitative_evaluations=[sr.QualitativeEvaluation(GRADE_GROUP, GRADE_GROUPS[grade])] if grade else None,
+        )
+        if tally and grade:
+            reports.comment(made, f"The highest grade is the pathologist's: Gleason {tally.gleason}.")
+        reports.comment(made, *comments)
+        for source in sources:
+            made[0].ContentSequence.append(sr.CompositeContentItem(_SOURCE, _SR, source.instance_uid, "CONTAINS"))
+        return made
+
     away = [f"Positive, and away from every lesion of the MRI: {site.name}." for site in findings.positive_away]
     remarks = [result.provenance.notice, findings.conclusion, *away, *findings.notes]
-    yield "Biopsy", [_site(), *_tally(findings, unit), *sr.comments(*remarks)]
+    yield group("Biopsy", *remarks, site=_site(), tally=findings)
     for side, tally in findings.sides.items():
         if tally.cores_total:
-            yield f"Side: {side}", [_site(side), *_tally(tally, unit)]
+            yield group(f"Side: {side}", site=_site(side), tally=tally)
     for site in findings.sites:
-        content = [
-            _site(site.side, site.level, site.part),
-            *_tally(site, unit),
-            *sr.comments(site.finding, relation_words(site)),
-        ]
-        yield f"Site: {site.text or 'not stated'}", content
+        place = _site(site.side, site.level, site.part)
+        yield group(f"Site: {site.text or 'not stated'}", site.finding, relation_words(site), site=place, tally=site)
     for slide in findings.slides:
         signed = f"Reviewed by {slide.signature.reader}." if slide.signature else ""
-        yield f"Slide {slide.case}", [*sr.comments(slide.finding, signed), *_sources(slide.reports)]
+        yield group(f"Slide {slide.case}", slide.finding, signed, sources=slide.reports)
     if findings.mri:
-        yield "MRI", [*sr.comments(mri_sentence(findings.mri)), *_sources(findings.mri.reports)]
+        yield group("MRI", mri_sentence(findings.mri), sources=findings.mri.reports)
     for lesion in findings.lesions:
-        yield (
-            f"MRI lesion {lesion.number}",
-            [_site(lesion.side), *sr.comments(", ".join(lesion.sections), lesion.finding)],
-        )
+        yield group(f"MRI lesion {lesion.number}", ", ".join(lesion.sections), lesion.finding, site=_site(lesion.side))
 
 
-def _tally(tally: Tally, unit: str) -> Iterator[bytes]:
+def _measurements(tally: Tally, unit: str) -> Iterator[sr.Measurement]:
     """The standard has no codes for counts that a model made, so these are ours."""
     for value, name, meaning, units in (
         (tally.cores_total, "TOTAL", f"Number of {unit}s", codes.NO_UNITS),
@@ -123,30 +93,17 @@ def _tally(tally: Tally, unit: str) -> Iterator[bytes]:
         (tally.greatest_involved_percent, "INVOLVED", f"Greatest involvement of a {unit}", codes.PERCENT),
         (tally.high_grade_percent, "HIGHGRADE", f"Model's share of high grade in all {unit}s", codes.PERCENT),
     ):
-        if value is not None:
-            yield sr.number(Code(f"{unit.upper()}{name}", "99PCADTOOL", meaning), value, units)
-    if group := tally.grade_group:
-        yield sr.code(GRADE_GROUP, GRADE_GROUPS[group])
-        yield from sr.comments(f"The highest grade is the pathologist's: Gleason {tally.gleason}.")
+        yield from reports.if_known(Code(f"{unit.upper()}{name}", "99PCADTOOL", meaning), value, units)
 
 
-def _site(*words: str | None) -> bytes:
+def _site(*words: str | None) -> sr.FindingSite:
     structure, side, modifiers = coded_site(" ".join(filter(None, words)))
-    return sr.site(structure, side, *modifiers[:1])  # the template allows one
+    return sr.FindingSite(structure, side, *modifiers[:1])  # the template allows one
 
 
-def _sources(reports: Iterable[Reference]) -> list[bytes]:
-    return [sr.content("COMPOSITE", _SOURCE, ReferencedSOPSequence=[_instance(report)]) for report in reports]
-
-
-def _instance(report: Reference) -> bytes:
-    return item(ReferencedSOPClassUID=_SR, ReferencedSOPInstanceUID=report.instance_uid)
-
-
-def _by_study(reports: Iterable[Reference]) -> list[bytes]:
+def _by_study(references: Iterable[Reference], context: Context) -> list[Dataset]:
     series = defaultdict(list)
-    for report in dict.fromkeys(reports):  # each report is a series of its own
-        series[report.study_uid].append(
-            item(SeriesInstanceUID=report.series_uid, ReferencedSOPSequence=[_instance(report)])
-        )
-    return [item(StudyInstanceUID=study, ReferencedSeriesSequence=own) for study, own in series.items()]
+    for report in dict.fromkeys(references):  # each report is a series of its own
+        instance = item(ReferencedSOPClassUID=_SR, ReferencedSOPInstanceUID=report.instance_uid)
+        series[report.study_uid].append(item(SeriesInstanceUID=report.series_uid, ReferencedSOPSequence=[instance]))
+    return [item(StudyInstanceUID=context.stand_in(s), ReferencedSeriesSequence=own) for s, own in series.items()]

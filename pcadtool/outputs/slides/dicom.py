@@ -28,7 +28,6 @@ class SlideContext(Context):
     def __init__(self, result: SlideResult) -> None:
         levels = result.levels or level_headers(result)
         super().__init__(levels[0], result.provenance, result.review)
-        self.make_room_for(result.provenance.settings.biopsy_site or "")
         self.images = [self.blanked(level) for level in levels]
         self.cells = result.probability.grid
 

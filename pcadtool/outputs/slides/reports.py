@@ -150,4 +150,5 @@ def _document(naming: tuple[str, int, str], groups: list[Any], result: SlideResu
         sr.SubjectContextSpecimen(specimen.SpecimenUID, specimen.SpecimenIdentifier, slide.ContainerIdentifier),
     )
     groups = [*groups, _slide_group(result, context)]
-    return reports.document(context, naming, codes.IMAGING_REPORT, groups, [], codes.SLIDE_MICROSCOPY, subject)
+    report = reports.document(context, naming, codes.IMAGING_REPORT, groups, [], codes.SLIDE_MICROSCOPY, subject)
+    return context.encode(report)
