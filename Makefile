@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 # The folder of real data, for `models`, `accuracy`, `bench` and the tests that need it.
 DATA = $(or $(PCADTOOL_DATA),$(error set PCADTOOL_DATA to the folder of real data))
 
-.PHONY: demo test test-slow test-lowest lint man schema models accuracy bench viewer-test clean
+.PHONY: demo test test-slow test-lowest lint lint-scripts man schema models accuracy bench viewer-test clean
 
 demo: $(VENV)/.installed
 	$(BIN)/pcadtool demo -o demo
@@ -31,6 +31,10 @@ lint: $(VENV)/.developer
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
+
+# The pages' scripts. This alone needs Node.js.
+lint-scripts:
+	npx --yes @biomejs/biome@2.6.12 ci --error-on-warnings
 
 man: $(VENV)/.developer
 	$(BIN)/python -m tests.support.manpages man

@@ -1,6 +1,7 @@
 """Open a report as its reader does."""
 
 import contextlib
+import subprocess
 
 from tests.support.running import tool
 
@@ -22,3 +23,18 @@ def opened(path):
         yield page
         browser.close()
         assert problems == []
+
+
+def printed_sheets(page):
+    """Return the text of each sheet that the page prints on."""
+    text = subprocess.run([tool("pdftotext"), "-layout", "-", "-"], input=page.pdf(format="A4"), capture_output=True)
+    return text.stdout.decode().split("\f")[:-1]
+
+
+def saved_edits(page, folder, reader):
+    """Save the page's edits under the name that it gives them, and return that file."""
+    page.fill("#reader", reader)
+    with page.expect_download() as started:
+        page.click("#save-edits")
+    started.value.save_as(path := folder / started.value.suggested_filename)
+    return path

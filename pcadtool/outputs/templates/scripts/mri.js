@@ -1,4 +1,3 @@
-"use strict";
 const all = (selector) => [...document.querySelectorAll(selector)];
 
 const slider = document.getElementById("slice");
@@ -6,27 +5,39 @@ if (slider) {
   const browser = document.getElementById("browser");
   const show = (index) => {
     slider.value = index;
-    all("#browser figure").forEach((figure, own) => (figure.hidden = own !== slider.valueAsNumber));
+    for (const [own, figure] of all("#browser figure").entries()) figure.hidden = own !== slider.valueAsNumber;
   };
   slider.addEventListener("input", () => show(slider.valueAsNumber));
-  browser.addEventListener("wheel", (event) => {
-    event.preventDefault();
-    show(slider.valueAsNumber + Math.sign(event.deltaY));
-  }, { passive: false });
+  browser.addEventListener(
+    "wheel",
+    (event) => {
+      event.preventDefault();
+      show(slider.valueAsNumber + Math.sign(event.deltaY));
+    },
+    { passive: false },
+  );
   const outlines = document.getElementById("outlines");
   const toggle = () => browser.classList.toggle("bare", !outlines.checked);
   outlines.addEventListener("change", toggle);
   for (const button of all("[data-slice]")) button.addEventListener("click", () => show(button.dataset.slice));
   // A browser restores the controls when the page is loaded again.
-  addEventListener("pageshow", () => { show(slider.valueAsNumber); toggle(); });
+  addEventListener("pageshow", () => {
+    show(slider.valueAsNumber);
+    toggle();
+  });
 }
 
 document.getElementById("save-edits")?.addEventListener("click", (event) => {
   const edits = JSON.parse(event.target.dataset.result);
   edits.drop = all("[data-drop]:checked").map((input) => Number(input.dataset.drop));
-  const chosen = (name) => all(`[data-${name}]`).filter((input) => input.value).map((input) => [input.dataset[name], input.value]);
+  const chosen = (name) =>
+    all(`[data-${name}]`)
+      .filter((input) => input.value)
+      .map((input) => [input.dataset[name], input.value]);
   edits.category = Object.fromEntries(
-    chosen("category").filter(([number]) => !edits.drop.includes(Number(number))).map(([number, value]) => [number, Number(value)])
+    chosen("category")
+      .filter(([number]) => !edits.drop.includes(Number(number)))
+      .map(([number, value]) => [number, Number(value)]),
   );
   edits.gleason = Object.fromEntries(chosen("gleason"));
   const link = document.createElement("a");
