@@ -15,7 +15,7 @@ from pcadtool.inputs.dicom.tags import describe
 from pcadtool.inputs.files.listing import DamagedFileError
 
 _BINARY_FORMATS = {"US": "H", "UL": "I", "FD": "d", "FL": "f"}
-ESCAPE = b"\x1b"  # switches between character sets
+_ESCAPE = b"\x1b"  # switches between character sets
 _GROUP_DEPTH = 3  # of sequences within a functional group
 _FIRST_PRIVATE_BLOCK = 0x10
 
@@ -39,12 +39,12 @@ class Attributes:
 
     def text(self, keyword: str) -> str:
         value = self.raw(keyword).strip(b"\0 ")
-        if value.isascii() and ESCAPE not in value:
+        if value.isascii() and _ESCAPE not in value:
             return value.decode()
-        from pydicom.charset import python_encoding
+        from pcadtool.inputs.dicom import text  # here, since importing pydicom would double the time of `inspect`
 
-        named = Attributes(self.header).raw("SpecificCharacterSet").decode("latin-1").rpartition("\\")[2].strip("\0 ")
-        return value.decode(python_encoding.get(named, "latin-1"), "replace")
+        stated = Attributes(self.header).raw("SpecificCharacterSet")
+        return text.decode(value, text.encodings_of(text.character_sets(stated)))
 
     def words(self, *keywords: str) -> frozenset[str]:
         words = "\\".join(map(self.text, keywords)).upper().split("\\")

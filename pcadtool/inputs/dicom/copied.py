@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-import re
 
-from pydicom import DataElement, Dataset, charset, config, valuerep
+from pydicom import DataElement, Dataset, config, valuerep
 from pydicom.datadict import dictionary_has_tag, dictionary_VR
 
-from pcadtool.inputs.dicom.attributes import ESCAPE, Attributes
+from pcadtool.inputs.dicom.attributes import Attributes
 from pcadtool.inputs.dicom.headers import Elements, Header
 from pcadtool.inputs.dicom.tags import TAGS
+from pcadtool.inputs.dicom.text import character_sets, decode, encodings_of
 from pcadtool.inputs.files.listing import DamagedFileError
 
 # The instance and its origin, the patient, de-identification, the study and series, and the pixels' history.
@@ -21,10 +21,8 @@ _CHARACTER_SET = TAGS["SpecificCharacterSet"][0]
 
 
 def dataset_of(header: Header) -> Dataset:
-    # A misspelt name such as "ISO IR 100" is still that character set.
-    stated = [re.sub(r"^ISO.IR.", "ISO_IR ", name.strip()) for name in _named_character_sets(header)]
-    names = [name for name in stated if name in charset.python_encoding]
-    encodings = [charset.python_encoding[name] for name in names or [""]]
+    names = character_sets(Attributes(header).raw("SpecificCharacterSet"))
+    encodings = encodings_of(names)
     dataset = _dataset(header.elements, encodings)
     if any(names):
         dataset.add(DataElement(_CHARACTER_SET, "CS", "\\".join(names), validation_mode=config.IGNORE))
@@ -35,10 +33,6 @@ def dataset_of(header: Header) -> Dataset:
     if codes:
         dataset.add_new(_DEIDENTIFICATION_CODES, "SQ", codes)
     return dataset
-
-
-def _named_character_sets(header: Header) -> list[str]:
-    return Attributes(header).text("SpecificCharacterSet").upper().split("\\")
 
 
 def _dataset(elements: Elements, encodings: list[str]) -> Dataset:
@@ -54,10 +48,7 @@ def _dataset(elements: Elements, encodings: list[str]) -> Dataset:
 
 
 def _value(raw: bytes, vr: str, encodings: list[str]) -> object:
-    if ESCAPE in raw and len(encodings) > 1:
-        text = charset.decode_bytes(raw, encodings, valuerep.PN_DELIMS if vr == "PN" else valuerep.TEXT_VR_DELIMS)
-    else:
-        text = raw.decode(encodings[0], "replace")
+    text = decode(raw, encodings)
     if vr == "PN":
         return valuerep.PersonName(text, encodings, original_string=raw, validation_mode=config.IGNORE)
     if vr not in ("DS", "IS"):

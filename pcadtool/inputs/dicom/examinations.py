@@ -11,13 +11,13 @@ from pcadtool.errors import InputError
 from pcadtool.inputs.dicom.attributes import Attributes
 from pcadtool.inputs.dicom.kinds import Kind
 from pcadtool.inputs.dicom.series import Series, partition, read_series
-from pcadtool.inputs.files.identity import DicomStudy, Identity
+from pcadtool.inputs.files.identity import DicomStudy, FileIdentity
 from pcadtool.inputs.files.listing import File
 
-Image = tuple[File, Identity]
+Image = tuple[File, FileIdentity]
 
 # What tells examinations apart, the surest first.
-_MARKS: dict[str, Callable[[Identity], str]] = {
+_MARKS: dict[str, Callable[[FileIdentity], str]] = {
     "patient ID": lambda identity: identity.patient_id,
     "study date": lambda identity: identity.date,
     "study time": lambda identity: identity.time,
@@ -124,7 +124,7 @@ def _split(images: list[Image], marks: tuple[str, ...] = ()) -> Iterator[tuple[t
     yield marks, images
 
 
-def _is_one_visit(identities: set[Identity]) -> bool:
+def _is_one_visit(identities: set[FileIdentity]) -> bool:
     """A known patient who is positioned again keeps counting series."""
     numbers = {identity.series_uid: identity.series_number for identity in identities}
     return all(identity.patient_id for identity in identities) and len(set(numbers.values())) == len(numbers)

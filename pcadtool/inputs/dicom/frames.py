@@ -11,7 +11,7 @@ from pcadtool.geometry import Array
 from pcadtool.inputs.dicom import vendors
 from pcadtool.inputs.dicom.attributes import Attributes, frame_views
 from pcadtool.inputs.dicom.headers import Header
-from pcadtool.inputs.files.identity import SECONDARY_CAPTURE_CLASS, Identity
+from pcadtool.inputs.files.identity import SECONDARY_CAPTURE_CLASS, FileIdentity
 from pcadtool.inputs.files.listing import File
 
 _ROUNDING = 2e-3  # of direction cosines, and of pixel sizes in mm
@@ -55,7 +55,7 @@ class Plane:
 class Frame:
     file: File
     index: int
-    identity: Identity
+    identity: FileIdentity
     sop_uid: str
     plane: Plane
     attributes: Attributes
@@ -70,7 +70,7 @@ class Frame:
         return (self.plane, self.b_value, self.echo_ms, self.acquired, self.index)
 
 
-def frames_of(file: File, header: Header, identity: Identity) -> list[Frame]:
+def frames_of(file: File, header: Header, identity: FileIdentity) -> list[Frame]:
     """Return a file's frames; none for a picture that was filed among the images, such as the scan's plan."""
     whole = Attributes(header)
     views = frame_views(header)

@@ -46,7 +46,7 @@ class Content(enum.StrEnum):
     UNREADABLE = enum.auto()
 
 
-class Identity(NamedTuple):
+class FileIdentity(NamedTuple):
     """Where a file belongs. It is stored between runs, so it holds no name and no birth date."""
 
     content: Content
@@ -72,7 +72,7 @@ class DicomStudy:
 
     uid: str
     series: dict[str, list[File]] = field(default_factory=dict)
-    identities: set[Identity] = field(default_factory=set)  # as its files were sorted
+    identities: set[FileIdentity] = field(default_factory=set)  # as its files were sorted
     relatives: int = 0  # other Study Instance UIDs that seem to hold parts of this examination
 
     @property
@@ -88,24 +88,24 @@ class DicomStudy:
         return max((identity.time for identity in self.identities), default="")
 
 
-def identify(file: File) -> Identity:
+def identify(file: File) -> FileIdentity:
     name = file.name.lower()
     if is_left_by_a_system(name):
-        return Identity(Content.STRAY)
+        return FileIdentity(Content.STRAY)
     if name.endswith(_ARCHIVES):
-        return Identity(Content.STRAY if _IN_A_VIEWER.search(name) else Content.ARCHIVE)
+        return FileIdentity(Content.STRAY if _IN_A_VIEWER.search(name) else Content.ARCHIVE)
     if is_slide(name):
-        return Identity(_tiff_content(file) if name.endswith((".tif", ".tiff")) else Content.SLIDE)
+        return FileIdentity(_tiff_content(file) if name.endswith((".tif", ".tiff")) else Content.SLIDE)
     try:
         return identity_of(read_header(file, _LAST_TAG))
     except NotDicomError:
-        return Identity(Content.DAMAGED if _NAMED_AS_DICOM.search(name) else Content.STRAY)
+        return FileIdentity(Content.DAMAGED if _NAMED_AS_DICOM.search(name) else Content.STRAY)
     except TooLargeError:
-        return Identity(Content.TOO_LARGE)
+        return FileIdentity(Content.TOO_LARGE)
     except IncompleteStudyError:
-        return Identity(Content.DAMAGED)
+        return FileIdentity(Content.DAMAGED)
     except (InputError, OSError):
-        return Identity(Content.STRAY if name.endswith(_NOTES_AND_PROGRAMS) else Content.UNREADABLE)
+        return FileIdentity(Content.STRAY if name.endswith(_NOTES_AND_PROGRAMS) else Content.UNREADABLE)
 
 
 def is_left_by_a_system(path: str) -> bool:
@@ -114,7 +114,7 @@ def is_left_by_a_system(path: str) -> bool:
     return name.startswith("._") or name.lower() in (".ds_store", "thumbs.db", "dicomdir")
 
 
-def identity_of(header: Header) -> Identity:
+def identity_of(header: Header) -> FileIdentity:
     image = Attributes(header)
     text = image.text
     classes = {text("SOPClassUID"), text("MediaStorageSOPClassUID")} - {""}
@@ -122,18 +122,18 @@ def identity_of(header: Header) -> Identity:
     manufacturer = text("Manufacturer")
     if WHOLE_SLIDE_CLASS in classes and series_uid:
         content = Content.OUR_SLIDE_LEVEL if manufacturer == OUR_MANUFACTURER else Content.SLIDE_LEVEL
-        return Identity(content, study_uid, series_uid, patient_id)
+        return FileIdentity(content, study_uid, series_uid, patient_id)
     # Workstations store their ADC maps as secondary captures.
     placed_capture = (
         SECONDARY_CAPTURE_CLASS in classes and image.raw("ImagePositionPatient") and text("Modality") in ("MR", "OT")
     )
     could_be_a_case = not classes or classes & _MR_CLASSES or placed_capture or WHOLE_SLIDE_CLASS in classes
     if manufacturer == OUR_MANUFACTURER or not could_be_a_case:
-        return Identity(Content.OTHER_DICOM)
+        return FileIdentity(Content.OTHER_DICOM)
     if not study_uid or not series_uid:
-        return Identity(Content.DAMAGED)
+        return FileIdentity(Content.DAMAGED)
     device = (manufacturer, text("ManufacturerModelName"), text("DeviceSerialNumber"), text("StationName"))
-    return Identity(
+    return FileIdentity(
         Content.MR,
         study_uid,
         series_uid,

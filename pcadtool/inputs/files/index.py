@@ -15,7 +15,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pcadtool import __version__
-from pcadtool.inputs.files.identity import Content, Identity, identify
+from pcadtool.inputs.files.identity import Content, FileIdentity, identify
 from pcadtool.inputs.files.listing import File
 from pcadtool.threads import map_in_halves
 
@@ -25,7 +25,7 @@ SETTLED_NS = 2_000_000_000  # FAT's clock is this coarse: a younger file could c
 _LASTING = set(Content) - {Content.DAMAGED, Content.UNREADABLE}
 
 
-def identify_all(files: Sequence[File], cache: Path | None) -> list[Identity]:
+def identify_all(files: Sequence[File], cache: Path | None) -> list[FileIdentity]:
     """Identify each file, with the help of the index in the folder `cache`."""
     if cache is None or len(files) < MIN_FILES:
         return _identify(files)
@@ -45,8 +45,8 @@ def identify_all(files: Sequence[File], cache: Path | None) -> list[Identity]:
     return identities
 
 
-def _identify(files: Sequence[File]) -> list[Identity]:
-    shared: dict[Identity, Identity] = {}  # a series' files have one identity, which is then held once
+def _identify(files: Sequence[File]) -> list[FileIdentity]:
+    shared: dict[FileIdentity, FileIdentity] = {}  # a series' files have one identity, which is then held once
     return map_in_halves(lambda file: shared.setdefault(found := identify(file), found), files, at_least=MIN_FILES)
 
 
@@ -54,19 +54,19 @@ def _key(file: File) -> str:
     return " ".join(map(str, (file.inode, *(file.stamp or ()), file.packed.offset if file.packed else "")))
 
 
-def _load(path: Path) -> dict[str, Identity]:
+def _load(path: Path) -> dict[str, FileIdentity]:
     try:
         stored = json.loads(path.read_bytes())
         if stored["version"] != __version__:
             return {}
-        groups = [(Identity(Content(content), *map(str, rest)), keys) for (content, *rest), keys in stored["files"]]
+        groups = [(FileIdentity(Content(content), *map(str, rest)), keys) for (content, *rest), keys in stored["files"]]
         return {key: identity for identity, keys in groups for key in keys}
     except (OSError, ValueError, KeyError, TypeError):
         return {}
 
 
-def _save(known: Mapping[str, Identity], path: Path) -> None:
-    groups: dict[Identity, list[str]] = {}
+def _save(known: Mapping[str, FileIdentity], path: Path) -> None:
+    groups: dict[FileIdentity, list[str]] = {}
     for key, identity in known.items():
         groups.setdefault(identity, []).append(key)
     path.parent.mkdir(mode=0o750, parents=True, exist_ok=True)

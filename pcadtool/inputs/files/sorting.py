@@ -13,7 +13,7 @@ from pcadtool.errors import InputError
 from pcadtool.inputs.dicom.examinations import Image, group
 from pcadtool.inputs.dicom.headers import TooLargeError
 from pcadtool.inputs.dicom.series import partition
-from pcadtool.inputs.files.identity import Content, DicomStudy, Identity, is_left_by_a_system
+from pcadtool.inputs.files.identity import Content, DicomStudy, FileIdentity, is_left_by_a_system
 from pcadtool.inputs.files.index import identify_all
 from pcadtool.inputs.files.listing import DamagedFileError, File, is_zip, members, private_name, slide_name, walk
 
@@ -59,7 +59,7 @@ class Sorter:
             listed[root] = self._list(root)
             failed |= {root} if len(self.remainder.failures) > failures else set()
         identities = iter(identify_all(list(itertools.chain(*listed.values())), cache))
-        kept: dict[File, Identity] = {}
+        kept: dict[File, FileIdentity] = {}
         for root, files in listed.items():
             useful = self._sift(root, [(file, next(identities)) for file in files])
             if not useful and root not in failed and not self.inbox:
@@ -104,7 +104,7 @@ class Sorter:
     def _sift(self, root: str, images: list[Image]) -> list[Image]:
         """Count one input's strays, and return the rest."""
         if len(images) == 1 and images[0][0].name == root and root.lower().endswith(_PICTURES):
-            return [(images[0][0], Identity(Content.SLIDE))]
+            return [(images[0][0], FileIdentity(Content.SLIDE))]
         passed_over = {Content.STRAY, Content.OTHER_DICOM}
         # A tiny picture or an earlier result is a slide only when the input holds nothing else.
         doubtful = {Content.SMALL_PICTURE, Content.OUR_SLIDE_LEVEL}

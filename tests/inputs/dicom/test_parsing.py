@@ -14,6 +14,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydicom import DataElement, config, uid
+from pydicom.data import get_charset_files
 from pydicom.datadict import dictionary_VR, tag_for_keyword
 
 from pcadtool.errors import InputError
@@ -28,6 +29,7 @@ from pcadtool.inputs.files.identity import Content, identify
 from pcadtool.inputs.files.listing import File
 from pcadtool.inputs.studies import load_study
 from tests.support import exports as x
+from tests.support.headers import Sample, check_damaged, check_valid
 from tests.support.running import write_study
 
 
@@ -47,6 +49,32 @@ def test_real_files_read_as_in_pydicom(data):
                 np.testing.assert_array_equal(read_pixels(File(str(path)))[1].squeeze(), expected.pixel_array)
                 compared += 1
     assert compared >= 8
+
+
+@pytest.mark.parametrize("wrapping", ["whole", "meta only", "preamble only", "bare"])
+@pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.ExplicitVRBigEndian])
+def test_random_headers_read_as_written_and_as_in_pydicom(syntax, wrapping):
+    for seed in range(40):
+        sample = Sample(seed, syntax, wrapping)
+        check_valid(sample)
+        check_damaged(sample)
+
+
+@pytest.mark.parametrize("first", [b"", b"\x11\0\x10\0\4\0\0\0ACME"])
+def test_a_length_that_spells_a_vr_in_a_nested_unknown_sequence(first, tmp_path):
+    item, end = b"\xfe\xff\0\xe0" + b"\xff" * 4, b"\xfe\xff\x0d\xe0\0\0\0\0\xfe\xff\xdd\xe0\0\0\0\0"
+    content = first + b"\x11\0\1\x10DA\0\0" + bytes(16_708) + b"\x11\0\2\x10" + b"\xff" * 4 + item + end
+    unknown = b"\x09\0\1\x10UN\0\0" + b"\xff" * 4 + item + content + end
+    (tmp_path / "a").write_bytes(b"\x08\0\x60\0CS\2\0MR" + unknown + b"\x10\0\x20\0LO\2\0P1")
+    assert Attributes(read_header(File.at(tmp_path / "a"))).text("PatientID") == "P1"
+
+
+@pytest.mark.parametrize("name", ["chrH31", "chrH32", "chrI2", "chrX1", "chrX2", "chrRuss", "chrKoreanMulti"])
+def test_names_read_as_in_pydicom(name):
+    (path,) = get_charset_files(f"{name}.dcm")
+    header, expected = read_header(File(path)), str(pydicom.dcmread(path).PatientName)
+    assert not expected.isascii()
+    assert Attributes(header).text("PatientName").rstrip("=") == str(dataset_of(header).PatientName) == expected
 
 
 @pytest.fixture(scope="module")
