@@ -29,6 +29,8 @@ class Site:
         A PI-RADS sector as MRI results name it, such as "Mid R PZpl".
     plan_core
         The row of `plan.csv` that the text names, 7 for "P7".
+    targeted
+        Whether the text speaks of a target or lesion, with or without a number.
     """
 
     text: str
@@ -38,6 +40,7 @@ class Site:
     target: int | None = None
     sector: str | None = None
     plan_core: int | None = None
+    targeted: bool = False
 
 
 SECTION_NAMES = {str(name): name for names, _ in SCHEMES.values() for name in names}
@@ -72,7 +75,8 @@ _SPELLINGS = {
     "transition": "tz transitional",
     "anterior stroma": "afs afms fibromuscular",
     "": "prostate prostatic gland lobe side zone sector region seminal horn far needle core cores biopsy biopsies bx "
-    "of the at in from site systematic random mri mr fusion ginsburg target targeted lesion roi index nodule",
+    "of the at in from site systematic random mri mr fusion ginsburg target targeted lesion roi index nodule "
+    "t2w weighted",
 }
 # What follows R or L. In AL and AM some laboratories mean the apex and others anterior, so only the side counts.
 _INITIALS = {
@@ -103,7 +107,12 @@ _MEANINGS = (
         for initials in spellings.split()
     }
 )
-_TARGET = re.compile(r"\b(?:(?:target|lesion|roi) ?(?:no\.? ?|# ?|-)?|t)(\d{1,2})\b")
+_NO_COUNT = r"(?! (?:cores|biopsies)\b)(?!(?<=\D1) core\W*$)"  # "lesion 2 cores" may be two cores of a lesion
+_TARGET = re.compile(rf"\b(?:(?:target|lesion|roi) ?(?:no\.? ?|# ?|-)?|t)(\d{{1,2}})\b{_NO_COUNT}")
+_TARGET_WORDS = re.compile(r"\b(?:target|lesion|roi|nodule|fusion)")
+_SEQUENCE = re.compile(r"\bt[12]\b")
+# Beside these words, T2 is the kind of image and not target 2.
+_IMAGING_WORDS = re.compile(r"\b(?:lesion|roi|nodule|mri?|weighted)\b|\bt[12] target")
 _PLAN_CORE = re.compile(r"\b(?:p|plan (?:core )?)(\d{1,3})\b")
 # The pot's own letter or number, a PI-RADS category and a number of cores. "L." and "R." are sides, unless one follows.
 _ASIDES = re.compile(
@@ -114,7 +123,10 @@ _ASIDES = re.compile(
 def parse_site(text: str) -> Site:
     """Read a site such as "Right mid", "L apex", "RLB", "Target 1", "Mid R PZpl" or "P7"."""
     rest = " ".join(text.lower().replace("_", " ").split())
+    if _IMAGING_WORDS.search(rest):
+        rest = _SEQUENCE.sub(" ", rest)
     targets, plan_cores = ({int(number) for number in kind.findall(rest)} for kind in (_TARGET, _PLAN_CORE))
+    targeted = bool(targets or _TARGET_WORDS.search(rest))
     rest = _ASIDES.sub(" ", _PLAN_CORE.sub(" ", _TARGET.sub(" ", rest)))
     words = re.findall(r"[^\s,;:.()\[\]/#\-\u2013\u2014]+", rest)
     if any(word not in _MEANINGS for word in words) or len(targets) > 1 or len(plan_cores) > 1:
@@ -127,9 +139,8 @@ def parse_site(text: str) -> Site:
     sides, levels = [side for side in _SIDES if side in meant], [level for level in _LEVELS if level in meant]
     side, level = sides[0] if len(sides) == 1 else None, levels[0] if len(levels) == 1 else None
     part = " ".join(word for word in PARTS if word in meant) or None
-    return Site(
-        text, side, level, part, min(targets, default=None), _sector(side, level, part), min(plan_cores, default=None)
-    )
+    target, plan_core = min(targets, default=None), min(plan_cores, default=None)
+    return Site(text, side, level, part, target, _sector(side, level, part), plan_core, targeted)
 
 
 def _sector(side: Side | None, level: GlandLevel | None, part: str | None) -> str | None:

@@ -62,10 +62,30 @@ def test_other_text_is_kept_and_names_no_place(text):
 
 
 def test_targets_and_planned_cores_keep_their_numbers_apart():
-    assert parse_site("Target 1") == Site("Target 1", target=1)
+    assert parse_site("Target 1") == Site("Target 1", target=1, targeted=True)
     assert parse_site("Lesion #2, left apex (PI-RADS 4)").target == 2
     assert parse_site("P7 R base") == Site("P7 R base", "right", "base", plan_core=7)
     assert parse_site("Target 1, target 2") == Site("Target 1, target 2")
+
+
+@pytest.mark.parametrize(
+    ("text", "target"),
+    [
+        ("Left apex lesion 2 cores", None),
+        ("Left apex target, 2 cores", None),
+        ("Left apex lesion 1 core", None),
+        ("T2 lesion left apex", None),
+        ("T2-weighted lesion, left apex", None),
+        ("T2 target left apex", None),
+        ("T2 lesion 1 left apex", 1),
+        ("T2 left apex", 2),
+        ("Left apex lesion 2, 3 cores", 2),
+        ("Left apex lesion 1 core biopsy", 1),
+        ("Left apex target 2 x3", 2),
+    ],
+)
+def test_a_count_of_cores_or_a_sequence_is_no_targets_number(text, target):
+    assert parse_site(text) == Site(text, "left", "apex", target=target, targeted=True)
 
 
 def test_every_pirads_sector_with_a_side_is_read_back():
