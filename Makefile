@@ -55,7 +55,7 @@ include recipes/slides.mk
 # One thread, so that the weights do not depend on the number of cores; use `make -j` instead.
 model-%: $(VENV)/.developer
 	OMP_NUM_THREADS=1 $(BIN)/pcadtool train $(RECIPE_$*) --method $* --about recipes/$*.toml \
-		--cache build/training -o pcadtool/models/$*
+		--cache build/training --no-held-out -o pcadtool/models/$*
 
 model-clinical: $(VENV)/.developer
 	$(BIN)/python recipes/clinical.py $(DATA)/mri/clinical.csv

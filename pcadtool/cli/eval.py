@@ -1,27 +1,28 @@
 """Score results against references. RESULTS is a folder from `detect` or `segment`, or another tool's SEG files or
 detection maps. The references are masks, a cohort, or results that a reader has reviewed. Cases pair by name or Study
 Instance UID. A reference without a current result of its own patient is listed, is left out of the figures, and makes
-the exit status 1. Intervals are 95%, from a bootstrap over patients."""
+the exit status 1. Intervals are 95%, and like the tests of --compare they keep each patient's cases together."""
 
 from __future__ import annotations
 
 import argparse
 import json
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pcadtool.cli import options
 from pcadtool.cli.terminal import note, print_table, report, report_error
 from pcadtool.errors import InputError, UsageError
+from pcadtool.inputs.cohorts.table import column_name
 
 if TYPE_CHECKING:
-    from pcadtool.evaluation.metrics import Summary
     from pcadtool.evaluation.wording import Block
 
 SUMMARY = "score results against reference masks"
 EXAMPLES = """\
 pcadtool eval out/ --reference references/
-pcadtool eval out/ --reference cohort.csv --group-by scanner -o scores/
+pcadtool eval out/ --reference cohort.csv --group-by centre,fold -o scores/
 pcadtool eval out/ --reference out/
 pcadtool eval ours/ --compare theirs/ --reference cohort.csv --json"""
 
@@ -36,9 +37,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a mask file, a cohort CSV, or a folder of masks or of reviewed results",
     )
     parser.add_argument("--json", action="store_true", help="print JSON in place of the tables")
-    parser.add_argument("-o", "--out", type=Path, help="also write cases.csv, evaluation.json and evaluation.html here")
+    parser.add_argument(
+        "-o", "--out", type=Path, help="also write evaluation.html, .json, cases.csv and lesions.csv here"
+    )
     options.add_sections(parser)
-    parser.add_argument("--group-by", metavar="COLUMN", help="also give the figures per value of a cohort column")
+    add_group_by(parser)
     parser.add_argument(
         "--compare", type=Path, metavar="RESULTS", help="test the difference to other results on the same cases"
     )
@@ -49,6 +52,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="P",
         help="the operating point (default: each result's own, or 0.5 for other tools)",
     )
+
+
+def add_group_by(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--group-by",
+        type=lambda text: [column_name(name) for name in text.split(",") if name.strip()],
+        action="extend",
+        default=[],
+        metavar="COLUMN,...",
+        help="also give the figures per value of each of these cohort columns",
+    )
+
+
+def group_columns(arguments: argparse.Namespace, known: Collection[str]) -> list[str]:
+    if unknown := [column for column in arguments.group_by if column not in known]:
+        raise UsageError(f"--group-by {unknown[0]}: no case has a value in such a column; name one of the cohort's")
+    return list(dict.fromkeys(arguments.group_by))
 
 
 def add_lesion_segments(parser: argparse.ArgumentParser) -> None:
@@ -67,7 +87,6 @@ def run(arguments: argparse.Namespace) -> int:
     from pcadtool.evaluation.rules import Rules
     from pcadtool.evaluation.scoring import score
     from pcadtool.evaluation.sources import find_references
-    from pcadtool.inputs.cohorts.table import column_name
 
     if missing := [
         path for path in (arguments.results, arguments.reference, arguments.compare) if path and not path.exists()
@@ -76,9 +95,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.out:
         options.check_output(arguments.out)
     references = find_references(arguments.reference)
-    column = column_name(arguments.group_by or "")
-    if column and not any(column in reference.case.columns for reference in references):
-        raise UsageError(f"--group-by {arguments.group_by}: the reference has no such column; name one of a cohort's")
+    columns = group_columns(arguments, {column for reference in references for column in reference.case.columns})
     rules = Rules(arguments.sections, arguments.threshold, arguments.lesion_segments)
     scored = score(arguments.results, references, rules)
     other = score(arguments.compare, references, rules) if arguments.compare else None
@@ -87,9 +104,11 @@ def run(arguments: argparse.Namespace) -> int:
         report_error(f"{name}: not scored: {why}")
     for name in scored.without_reference:
         note(f"warning: {name}: not scored: it has no reference")
+    for name, why in scored.doubtful.items():
+        note(f"warning: {name}: {why}")
     if not scored.cases:
         raise InputError("no case could be scored; see the lines above")
-    evaluation = Evaluation.of(scored, rules, column, other)
+    evaluation = Evaluation.of(scored, rules, columns, other)
     if arguments.out:
         from pcadtool.evaluation.page import write_evaluation
 
@@ -98,18 +117,13 @@ def run(arguments: argparse.Namespace) -> int:
         print(json.dumps(evaluation.to_json(), indent=1, allow_nan=False))
     else:
         report(wording.headline(evaluation))
-        _print(wording.blocks(evaluation))
+        if line := wording.thresholds(evaluation):
+            report(line)
+        print_blocks(wording.blocks(evaluation))
     return int(bool(problems))
 
 
-def print_figures(summary: Summary) -> None:
-    """Print the figures that are defined."""
-    from pcadtool.evaluation.wording import figure_blocks
-
-    _print(figure_blocks(summary, defined_only=True))
-
-
-def _print(blocks: list[Block]) -> None:
+def print_blocks(blocks: list[Block]) -> None:
     for block in blocks:
         print()
         report(block.title)

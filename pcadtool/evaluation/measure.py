@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from pcadtool.errors import InputError
-from pcadtool.evaluation.lesions import TrueLesion, measure_lesions
+from pcadtool.evaluation.lesions import Match, TrueLesion, measure_lesions
 from pcadtool.evaluation.overlap import Overlap, overlap
 from pcadtool.evaluation.sections import count_sections
 from pcadtool.evaluation.view import View, view_of
@@ -39,6 +39,8 @@ class Prediction:
         Each candidate lesion holds its likelihood.
     reported
         The lesions at the operating point, as any values above 0.
+    targets_mm
+        A point in each lesion, by the number that the result gives it.
     """
 
     score: float | None = None
@@ -46,11 +48,15 @@ class Prediction:
     reported: Volume | None = None
     probability: Volume | None = None
     zones: Volume | None = None
+    threshold: float | None = None
+    targets_mm: Mapping[int, Array] = field(default_factory=dict)
 
     @classmethod
     def of(cls, analysis: Analysis) -> Prediction:
         findings, maps = analysis
-        return cls(findings.score, maps.detections, maps.lesion_labels, maps.probability, maps.zones)
+        targets_mm = {lesion.number: np.array(lesion.target_lps_mm) for lesion in findings.lesions}
+        volumes = (maps.detections, maps.lesion_labels, maps.probability, maps.zones)
+        return cls(findings.score, *volumes, findings.threshold, targets_mm)
 
     def resample(self, grid: Grid) -> Prediction:
         """Take the nearest voxels: interpolation would put a halo of other likelihoods around each detection."""
@@ -88,19 +94,21 @@ class CaseMeasures:
     false_scores: list[float] = field(default_factory=list)  # detection points outside every lesion
     reported_hits: list[bool] = field(default_factory=list)  # per true lesion, at the operating point
     reported_false: int = 0
+    listing: list[Match] = field(default_factory=list)
     whole: bool = True  # not a single slice
     is_slide: bool = False
     verdict: Status | None = None  # on the whole case
     cores: list[Call] = field(default_factory=list)  # those whose truth is known
     finding: tuple[bool, float] | None = None
     tiles: list[tuple[bool, float]] = field(default_factory=list)  # of a slide: (is cancer, score)
-    threshold: float = 0.5  # for the tiles
+    threshold: float | None = None  # the operating point
     voxels: dict[str, Array] = field(default_factory=dict)  # region -> (benign or cancer, bin)
     sections: dict[str, Array] = field(default_factory=dict)  # scope -> counts, as `count_sections` gives them
     overlaps: dict[str, Overlap] = field(default_factory=dict)
     names: tuple[str, ...] = ()  # how the reference's outlines were taken
     edits: Counter[str] | None = None  # what the reader did, where the reference is a review
     view: View | None = None
+    doubt: str = ""  # why its reference should be looked at
 
     @classmethod
     def of(cls, case: Case, **values: Any) -> CaseMeasures:
@@ -113,7 +121,7 @@ _Side = TypeVar("_Side", Prediction, Truth)
 
 def measure_case(case: Case, prediction: Prediction, truth: Truth, scheme: str | None) -> CaseMeasures:
     """Without a scheme, as for a slide, sections are not counted."""
-    measures = CaseMeasures.of(case, positive=truth.label, score=prediction.score)
+    measures = CaseMeasures.of(case, positive=truth.label, score=prediction.score, threshold=prediction.threshold)
     prediction, truth = _cropped(prediction, truth)
     if prediction.zones and truth.zones:
         measures.overlaps = measure_anatomy(prediction.zones, truth.zones)
@@ -134,9 +142,10 @@ def measure_case(case: Case, prediction: Prediction, truth: Truth, scheme: str |
     if measures.positive and not cancer.any():
         return measures  # cancer without an outline says nothing about places
     gland_voxels = int(np.count_nonzero(zones.array)) if zones else 0
-    measures.matches, measures.lesions, measures.false_scores, measures.reported_hits, measures.reported_false = (
-        measure_lesions(truth.lesions, prediction.detections, reported, prediction.probability, gland_voxels)
+    found = measure_lesions(
+        truth.lesions, prediction.detections, reported, prediction.probability, gland_voxels, prediction.targets_mm
     )
+    measures = replace(measures, **found._asdict())
     judged = truth.untouched.array == 0 if truth.untouched else np.ones_like(cancer)
     if (cancer & judged).any():
         measures.overlaps["lesion"] = overlap(truth.lesions.with_array(reported & judged), cancer & judged)

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from pcadtool.evaluation import sections
+from pcadtool.evaluation.lesions import GRADES
 from pcadtool.evaluation.measure import BIN_EDGES, Cases
 from pcadtool.evaluation.ranking import (
     CALIBRATION_BINS,
@@ -33,7 +34,7 @@ from pcadtool.geometry import Array
 
 RESAMPLES = 1000
 FALSE_POSITIVE_RATES = (1, 3, 5)
-GRADES = (2, 3, 4, 5)  # ISUP; any other value of a mask is a lesion without a grade
+_WEIGHTS_AT_A_TIME = 250_000  # a metric's tables grow with these
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Metric:
     counts: dict[str, int]
     classes: Sequence[Array] = ()  # for a metric from 0 to 1: the indices of the cases of each class that it needs
     exact: bool = False  # it is a plain share of `counts`, so it has an exact interval if no patient counts twice
+    by_rank: bool = False  # it depends only on the order of the scores
+    terms: Array | None = None  # for a ratio of sums: (case, numerator or denominator)
 
 
 class Figure(NamedTuple):
@@ -90,8 +93,9 @@ def bootstrap_weights(cases: Cases) -> Array:
 
 
 def resample(metric: Metric, weights: Array) -> Array:
+    blocks = np.array_split(weights, min(weights.size // _WEIGHTS_AT_A_TIME + 1, len(weights)))
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.concatenate([metric.compute(weights[start : start + 250]) for start in range(0, len(weights), 250)])
+        return np.concatenate([metric.compute(block) for block in blocks])
 
 
 def interval(values: Array) -> list[float] | None:
@@ -125,25 +129,23 @@ def summarise(cases: Cases) -> dict[str, Any]:
     return Summary.of(cases).to_json()
 
 
-def groups_of(cases: Cases, column: str) -> dict[str, Summary]:
-    values = sorted({case.columns.get(column, "") for case in cases})
-    return {value: Summary.of([case for case in cases if case.columns.get(column, "") == value]) for value in values}
-
-
 def all_metrics(cases: Cases) -> Iterator[Metric]:
     patients, lesions = case_ranking(cases), lesion_ranking(cases)
     in_patients, in_lesions = patients.counts("cancer", "cancer_free"), lesions.counts("lesions", "false_positives")
-    yield Metric("auroc", patients.auc, in_patients, patients.classes)
-    yield Metric("ap", lesions.average_precision, in_lesions, lesions.classes[:1])
+    yield ranked("auroc", patients, "cancer", "cancer_free")
+    yield Metric("ap", lesions.average_precision, in_lesions, lesions.classes[:1], by_rank=True)
     yield Metric(
-        "picai_score", lambda w: (patients.auc(w) + lesions.average_precision(w)) / 2, in_patients | in_lesions
+        "picai_score",
+        lambda w: (patients.auc(w) + lesions.average_precision(w)) / 2,
+        in_patients | in_lesions,
+        by_rank=True,
     )
     yield from _verdict_metrics(cases)
     yield from _section_metrics(cases)
     yield from _lesion_metrics(cases)
     findings = Ranking.of((i, *case.finding) for i, case in enumerate(cases) if case.finding)
     if len(findings.case):
-        yield Metric("finding_auc", findings.auc, findings.counts("significant", "other"), findings.classes)
+        yield ranked("finding_auc", findings, "significant", "other")
     yield from _tile_metrics(cases)
     yield from _voxel_metrics(cases)
     yield from _overlap_metrics(cases)
@@ -157,9 +159,15 @@ def all_metrics(cases: Cases) -> Iterator[Metric]:
     yield Metric("calibration_error", calibration_error, in_patients)
 
 
+def ranked(name: str, ranking: Ranking, true: str, false: str) -> Metric:
+    """Return the area under the ROC curve. `true` and `false` are what the counts call the items."""
+    return Metric(name, ranking.auc, ranking.counts(true, false), ranking.classes, by_rank=True)
+
+
 def _ratio(name: str, parts: ArrayLike, wholes: ArrayLike, counts: dict[str, int]) -> Metric:
     above, below = np.asarray(parts, float), np.asarray(wholes, float)
-    return Metric(name, lambda w: (w @ above) / (w @ below), counts, [np.flatnonzero(below)])
+    terms = np.column_stack([above, below])
+    return Metric(name, lambda w: (w @ above) / (w @ below), counts, [np.flatnonzero(below)], terms=terms)
 
 
 def _mean(name: str, values: Sequence[Sequence[float]], unit: str) -> Metric:
@@ -208,17 +216,19 @@ def _lesion_metrics(cases: Cases) -> Iterator[Metric]:
     grades = sorted({lesion.grade for case in cases if case.whole for lesion in case.lesions} & set(GRADES))
     for grade in (None, *grades):
         ranking = froc_ranking(cases, grade)
+        lesions = np.bincount(ranking.case, ranking.true, len(cases))
         counts = {"lesions": int(ranking.true.sum()), "cancer_free": int(free.sum())}
         for rate in FALSE_POSITIVE_RATES:
 
-            def sensitivity(weights: Array, ranking: Ranking = ranking, rate: int = rate) -> Array:
+            def sensitivity(
+                weights: Array, ranking: Ranking = ranking, lesions: Array = lesions, rate: int = rate
+            ) -> Array:
                 rates, found = froc_curve(ranking, free, weights)
-                defined = (weights @ free > 0) & (weights[:, ranking.case] @ ranking.true > 0)
+                defined = (weights @ free > 0) & (weights @ lesions > 0)
                 return np.where(defined, np.where(rates <= rate, found, 0).max(axis=1, initial=0), np.nan)
 
-            yield Metric(
-                f"froc_{rate}fp" + (f"_isup{grade}" if grade else ""), sensitivity, counts, ranking.classes[:1]
-            )
+            name = f"froc_{rate}fp" + (f"_isup{grade}" if grade else "")
+            yield Metric(name, sensitivity, counts, ranking.classes[:1], by_rank=True)
     for rate in FALSE_POSITIVE_RATES:
         yield _mean(f"froc_{rate}fp_chance", chance_sensitivity(cases, rate), "lesions")
 
@@ -226,28 +236,34 @@ def _lesion_metrics(cases: Cases) -> Iterator[Metric]:
 def _tile_metrics(cases: Cases) -> Iterator[Metric]:
     tiles = Ranking.of((index, *tile) for index, case in enumerate(cases) for tile in case.tiles)
     if len(tiles.case):
-        yield Metric("tile_auc", tiles.auc, tiles.counts("cancer_tiles", "benign_tiles"), tiles.classes)
+        yield ranked("tile_auc", tiles, "cancer_tiles", "benign_tiles")
         for name, kinds in (("sensitivity", {True}), ("specificity", {False}), ("accuracy", {True, False})):
-            right = [[(score >= c.threshold) == true for true, score in c.tiles if true in kinds] for c in cases]
+            right = [[(score >= (c.threshold or 0)) == true for true, score in c.tiles if true in kinds] for c in cases]
             yield _mean(f"tile_{name}", right, "tiles")
 
 
 def _voxel_metrics(cases: Cases) -> Iterator[Metric]:
-    empty = np.zeros((2, len(BIN_EDGES) + 1), np.float32)
-    for region, name in (
-        ("gland", "voxel_auc"),
-        ("peripheral", "voxel_auc_peripheral"),
-        ("transition", "voxel_auc_transition"),
-    ):
-        table = np.reshape([case.voxels.get(region, empty) for case in cases], (-1, *empty.shape)).astype(float)
-        benign, cancer = np.ascontiguousarray(table[:, 0, ::-1]), np.ascontiguousarray(table[:, 1, ::-1])
-        counts = {"cancer_voxels": int(cancer.sum()), "benign_voxels": int(benign.sum())}
-        yield Metric(name, lambda w, c=cancer, b=benign: area_under_roc(w @ c, w @ b), counts)  # type: ignore[misc]
-        if region == "gland":
-            middles = np.convolve([0, *BIN_EDGES, 1], [0.5, 0.5], "valid")[::-1]
-            tenth = (middles * CALIBRATION_BINS).astype(int)[:, None] == np.arange(CALIBRATION_BINS)
-            excess, total = ((benign + cancer) * middles - cancer) @ tenth, (benign + cancer).sum(axis=1)
-            yield Metric("voxel_calibration_error", lambda w: np.abs(w @ excess).sum(axis=1) / (w @ total), counts)  # noqa: B023
+    yield from _region_metrics(cases, "gland", "voxel_auc")
+    for zone in ("peripheral", "transition"):
+        yield from _region_metrics(cases, zone, f"voxel_auc_{zone}")
+
+
+def _region_metrics(cases: Cases, region: str, name: str) -> Iterator[Metric]:
+    members = np.flatnonzero([region in case.voxels for case in cases])
+    table = np.reshape([case.voxels[region] for case in cases if region in case.voxels], (-1, 2, len(BIN_EDGES) + 1))
+    used = np.flatnonzero(table.any(axis=(0, 1)))[::-1]  # the bins, from the highest down
+    benign, cancer = (table[:, kind, used].astype(float) for kind in range(2))
+    counts = {"cancer_voxels": int(cancer.sum()), "benign_voxels": int(benign.sum())}
+    yield Metric(name, lambda w: area_under_roc(w[:, members] @ cancer, w[:, members] @ benign), counts)
+    if region == "gland":
+        middles = np.convolve([0, *BIN_EDGES, 1], [0.5, 0.5], "valid")[used]
+        tenth = (middles * CALIBRATION_BINS).astype(int)[:, None] == np.arange(CALIBRATION_BINS)
+        excess, total = ((benign + cancer) * middles - cancer) @ tenth, (benign + cancer).sum(axis=1)
+        yield Metric(
+            "voxel_calibration_error",
+            lambda w: np.abs(w[:, members] @ excess).sum(axis=1) / (w[:, members] @ total),
+            counts,
+        )
 
 
 def _overlap_metrics(cases: Cases) -> Iterator[Metric]:

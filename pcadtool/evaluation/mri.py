@@ -12,8 +12,9 @@ import numpy as np
 from scipy import ndimage
 
 from pcadtool.errors import InputError
+from pcadtool.evaluation.lesions import GRADES
 from pcadtool.evaluation.measure import CaseMeasures, Prediction, Truth, measure_case
-from pcadtool.evaluation.metrics import GRADES
+from pcadtool.evaluation.placement import check_placement
 from pcadtool.evaluation.rules import Rules
 from pcadtool.evaluation.sources import Reference
 from pcadtool.geometry import AXIAL_AXES, Grid, Volume, bounding_box
@@ -48,7 +49,7 @@ def measure_study(
         pieces, label = [_readers_lesions(review)], None
     elif prediction.detections:
         for path in reference.lesions:
-            found, taken = masks.lesion_masks(path, grid, rules.lesion_segments, label)
+            found, taken = masks.lesion_masks(path, grid, reference.case.lesion_segments(rules.lesion_segments), label)
             pieces, names = pieces + found, names + taken
     if not all(piece.grid.matches(grid) for piece in pieces):
         # A SEG or a cropped map spans only part of the study; what it leaves out it has missed.
@@ -61,8 +62,13 @@ def measure_study(
         label,
         _readers_lesions(review, "model").resample(grid) if review else None,
     )
+    searched = result.maps.zones.resample(grid) if isinstance(result, MriResult) else prediction.zones
+    glands = [zones.array > 0 for zones in (truth.zones, searched) if zones]
+    doubt = ""
+    if truth.lesions and glands and not review:
+        doubt = check_placement(truth.lesions, Volume(np.logical_or.reduce(glands), grid))
     measures = measure_case(reference.case, prediction, truth, rules.scheme)
-    measures.names, measures.edits = names, _edits(review) if review else None
+    measures.names, measures.edits, measures.doubt = names, _edits(review) if review else None, doubt
     # A column with empty cells is saved as 3.0 by pandas, and as 3,0 by some spreadsheets.
     grade = re.fullmatch(r"([2-5])([.,]0+)?", reference.case.columns.get("isup", ""))
     if grade and len(measures.lesions) == 1 and measures.lesions[0].grade not in GRADES:
@@ -98,7 +104,7 @@ def _ours(result: Result, threshold: float | None) -> Prediction:
         raise InputError(f"its result is of `{result.command}`; name those of `detect` or `segment`")
     prediction = Prediction.of(Analysis(result.findings, result.maps))
     if threshold is not None:
-        prediction = replace(prediction, reported=_reported(result.maps.detections, threshold))
+        prediction = replace(prediction, reported=_reported(result.maps.detections, threshold), threshold=threshold)
     if result.findings.zones_from != "model":
         prediction = replace(prediction, zones=None)  # zones that were given to `detect` are not its achievement
     return prediction.resample(result.maps.grid)
@@ -115,7 +121,7 @@ def _theirs(files: Sequence[Path], threshold: float | None) -> Prediction:
         detections, probability = values.with_array(np.zeros_like(values.array)), values
         for candidate in find_candidates(values, max(threshold, 1e-6)):
             detections.array[candidate.mask] = candidate.probability
-    return Prediction(high, detections, _reported(detections, threshold), probability, zones)
+    return Prediction(high, detections, _reported(detections, threshold), probability, zones, threshold)
 
 
 def _their_segments(files: Sequence[Path]) -> tuple[Volume, Volume | None]:

@@ -1,4 +1,4 @@
-"""The files of `eval -o`: a row per case, the figures, and a page with pictures and plots."""
+"""The files of `eval -o`: the tables, the figures, and a page with pictures and plots."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ import numpy as np
 from PIL import Image
 
 from pcadtool.errors import InputError
-from pcadtool.evaluation import plots, sections, wording
+from pcadtool.evaluation import plots, wording
 from pcadtool.evaluation.measure import CaseMeasures
 from pcadtool.evaluation.report import Evaluation
+from pcadtool.evaluation.tables import write_tables
 from pcadtool.evaluation.view import View
 from pcadtool.geometry import Array, Volume
 from pcadtool.inputs.cases import Case
@@ -21,13 +22,8 @@ from pcadtool.inputs.slides.files import open_case
 from pcadtool.inputs.studies import load_study
 from pcadtool.outputs.folder import write_loose
 from pcadtool.outputs.pages import render
-from pcadtool.outputs.tables import write_csv
 from pcadtool.results.serial import to_json
 
-_COLUMNS = (
-    *("case", "status", "cancer", "score", "lesions", "lesions_found", "false_positives"),
-    *("sections", "sections_correct", "dice_lesion", "dice_gland", "dice_transition", "dice_peripheral", "verdict"),
-)
 _WORST_CASES, _PICTURES = 12, 6
 
 
@@ -43,40 +39,23 @@ def write_evaluation(evaluation: Evaluation, out: Path) -> None:
     links = {name: quote(os.path.relpath(path, out), errors="replace") for name, path in scored.reports.items()}
     worst = [
         WorstCase(case, wording.faults(case), links.get(case.name), _picture(case) if rank < _PICTURES else None)
-        for rank, case in enumerate(evaluation.worst_first[:_WORST_CASES])
+        for rank, case in enumerate(wording.wrong_cases(evaluation)[:_WORST_CASES])
     ]
     leading, following = wording.split_blocks(evaluation)
     page = render(
         "evaluation.html",
         evaluation=evaluation,
         headline=wording.headline(evaluation),
+        thresholds=wording.thresholds(evaluation),
         leading=leading,
         worst=worst,
         colours=(plots.REFERENCE_COLOUR, plots.REPORTED_COLOUR),
         curves=plots.curves(scored.cases),
         following=following,
     )
-    rows = [_row(case) for case in scored.cases]
-    rows += [{"case": name, "status": f"not scored: {why}"} for name, why in scored.unscored.items()]
-    rows += [{"case": name, "status": "not scored: it has no reference"} for name in scored.without_reference]
-    write_csv(out / "cases.csv", _COLUMNS, rows)
+    write_tables(evaluation, out)
     write_loose(out / "evaluation.json", to_json(evaluation.to_json()), b'"without_reference"')
     write_loose(out / "evaluation.html", page, b"<title>pcadtool evaluation")
-
-
-def _row(case: CaseMeasures) -> dict[str, object]:
-    row: dict[str, object] = {"case": case.name, "status": "scored", "score": case.score, "verdict": case.verdict}
-    row["cancer"] = None if case.positive is None else int(case.positive)
-    if case.matches is not None:
-        row |= {
-            "lesions": len(case.lesions),
-            "lesions_found": sum(case.reported_hits),
-            "false_positives": case.reported_false,
-        }
-    if (counts := case.sections.get("gland")) is not None:
-        correct = counts[0, sections.NEGATIVE] + counts[1, sections.EQUIVOCAL :].sum()
-        row |= {"sections": int(counts.sum()), "sections_correct": int(correct)}
-    return row | {f"dice_{name}": overlap.dice for name, overlap in case.overlaps.items()}
 
 
 def _picture(case: CaseMeasures) -> Image.Image | None:

@@ -33,24 +33,26 @@ class Plot(NamedTuple):
 
 
 def curves(cases: Cases) -> list[str]:
-    """Return SVG elements."""
+    """Return an SVG element for each curve that these cases define."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return [_drawn(plot(cases)) for plot in (_roc, _froc, _precision, _calibration)]
+        plots = [plot(cases) for plot in (_roc, _froc, _precision, _calibration)]
+    return [_drawn(plot) for plot in plots if plot.curve.size and np.isfinite(plot.curve).all()]
 
 
 def picture(view: View, background: Array | None) -> Image.Image:
     """Draw the outlines on the image, or else on the probability map."""
     rows, columns = view.grid.shape[1:]
+    probability, reported, cancer, gland = view.layers()
     aspect = float(view.grid.spacing_mm[1] / view.grid.spacing_mm[2])
     figure = Figure((3.4, float(np.clip(3.4 * aspect * rows / columns, 1, 4.5))), dpi=100)
     axes = figure.add_axes((0, 0, 1, 1))
     axes.set_axis_off()
     if background is None:
-        axes.imshow(view.probability, "gray", vmin=0, vmax=255, aspect=aspect)
+        axes.imshow(probability, "gray", vmin=0, vmax=255, aspect=aspect)
     else:
         axes.imshow(background, "gray", vmin=0, vmax=np.percentile(background, 99.5), aspect=aspect)
-    outlines = [(view.cancer, REFERENCE_COLOUR, 2.2), (view.reported, REPORTED_COLOUR, 1.2)]
-    for mask, colour, width in [(view.gland, "#7aa7d9", 0.6)] * (background is None) + outlines:
+    outlines = [(cancer, REFERENCE_COLOUR, 2.2), (reported, REPORTED_COLOUR, 1.2)]
+    for mask, colour, width in [(gland, "#7aa7d9", 0.6)] * (background is None) + outlines:
         if mask.any():
             axes.contour(
                 range(-1, columns + 1), range(-1, rows + 1), np.pad(mask, 1), [0.5], colors=colour, linewidths=width
@@ -97,10 +99,7 @@ def _drawn(plot: Plot) -> str:
     axes.grid(color="#dde2e8")
     if plot.chance is not None:
         axes.plot(*plot.chance, "--", color="#888899")
-    if plot.curve.size and np.isfinite(plot.curve).all():
-        axes.plot(*plot.curve, plot.style, color="#1f66a8")
-    else:
-        axes.text(plot.x_max / 2, 0.5, "undefined for these cases", ha="center")
+    axes.plot(*plot.curve, plot.style, color="#1f66a8")
     # Text stays text, and the same figures give the same page.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": plot.title}):
         figure.savefig(

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from pcadtool.evaluation.measure import Cases
 from pcadtool.geometry import Array
@@ -26,7 +28,7 @@ class Ranking:
         table = np.array(sorted(items, key=lambda item: -item[2]), float).reshape(-1, 3)
         return cls(table[:, 0].astype(int), table[:, 1] > 0, table[:, 2])
 
-    @property
+    @cached_property
     def thresholds(self) -> Array:
         return np.unique(self.score)[::-1]
 
@@ -34,14 +36,21 @@ class Ranking:
     def classes(self) -> tuple[Array, Array]:
         return self.case[self.true], self.case[~self.true]
 
+    @cached_property
+    def _counts(self) -> list[sparse.csr_array]:
+        """Count the true and the false items, by threshold and case."""
+        level = np.searchsorted(-self.thresholds, -self.score)
+        shape = (len(self.thresholds), self.case.max(initial=0) + 1)
+        return [
+            sparse.csr_array((np.ones(kind.sum()), (level[kind], self.case[kind])), shape)
+            for kind in (self.true, ~self.true)
+        ]
+
     def tallies(self, weights: Array) -> tuple[Array, Array]:
         """Return the weight of true and of false items at each threshold, from the highest down."""
-        starts = np.flatnonzero(np.diff(self.score, prepend=np.inf))
-        if not len(starts):
+        if not len(self.case):
             return np.zeros((len(weights), 0)), np.zeros((len(weights), 0))
-        true, false = (
-            np.add.reduceat(weights[:, self.case] * kind, starts, axis=1) for kind in (self.true, ~self.true)
-        )
+        true, false = ((counts @ weights[:, : counts.shape[1]].T).T for counts in self._counts)
         return true, false
 
     def auc(self, weights: Array) -> Array:
@@ -85,6 +94,15 @@ def froc_ranking(cases: Cases, grade: int | None = None) -> Ranking:
         (i, True, x.hit_score) for i, c in enumerate(cases) if c.whole for x in c.lesions if grade in (None, x.grade)
     ]
     return Ranking.of(lesions + [(i, False, score) for i, c in enumerate(cases) if free[i] for score in c.false_scores])
+
+
+def afroc_ranking(cases: Cases) -> Ranking:
+    """Follow Chakraborty's JAFROC: each lesion against the worst false positive of each cancer-free case."""
+    free = cancer_free(cases)
+    lesions = [(i, True, lesion.hit_score) for i, case in enumerate(cases) if case.whole for lesion in case.lesions]
+    return Ranking.of(
+        lesions + [(i, False, max(case.false_scores, default=-1.0)) for i, case in enumerate(cases) if free[i]]
+    )
 
 
 def froc_curve(ranking: Ranking, free: Array, weights: Array) -> tuple[Array, Array]:

@@ -3,34 +3,57 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pcadtool.evaluation.comparison import Comparison, compare
+from pcadtool.evaluation.groups import groups_of
 from pcadtool.evaluation.measure import CaseMeasures
-from pcadtool.evaluation.metrics import Summary, groups_of
+from pcadtool.evaluation.metrics import Summary
 from pcadtool.evaluation.rules import Rules
 from pcadtool.evaluation.scoring import Scored
 from pcadtool.inputs.masks.meaning import tally
 from pcadtool.results.terms import NEGATIVE, POSITIVE
 
+# What the tables by group show, with each one's heading.
+KEY_FIGURES = {
+    "auroc": "AUROC",
+    "ap": "AP",
+    "sensitivity": "sensitivity",
+    "specificity": "specificity",
+    "slide_sensitivity": "slide sensitivity",
+    "slide_specificity": "slide specificity",
+    "slide_decided": "decided",
+    "dice_gland": "gland Dice",
+}
+
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`groups` are by the cohort's `column`, and `comparison` is with the `other` results."""
+    """`groups` are by the cohort's `columns`, and the comparisons are with the `other` results."""
 
     scored: Scored
     rules: Rules
     summary: Summary
-    column: str
+    columns: Sequence[str]
     groups: dict[str, Summary]
     other: Scored | None
     comparison: Comparison | None
+    group_comparisons: dict[str, Comparison]
 
     @classmethod
-    def of(cls, scored: Scored, rules: Rules, column: str, other: Scored | None) -> Evaluation:
-        groups = groups_of(scored.cases, column) if column else {}
-        comparison = compare(scored.cases, other.cases) if other else None
-        return cls(scored, rules, Summary.of(scored.cases), column, groups, other, comparison)
+    def of(cls, scored: Scored, rules: Rules, columns: Sequence[str], other: Scored | None) -> Evaluation:
+        groups = groups_of(scored.cases, columns)
+        return cls(
+            scored,
+            rules,
+            Summary.of(scored.cases),
+            columns,
+            {name: Summary.of(cases) for name, cases in groups.items()},
+            other,
+            compare(scored.cases, other.cases) if other else None,
+            {name: compare(cases, other.cases, KEY_FIGURES) for name, cases in groups.items()} if other else {},
+        )
 
     @property
     def names(self) -> list[str]:
@@ -49,15 +72,22 @@ class Evaluation:
     def to_json(self) -> dict[str, object]:
         content = self.summary.to_json() | {
             "sections": self.rules.scheme,
+            "thresholds": self.scored.thresholds,
             "unscored": self.scored.unscored,
+            "doubtful": self.scored.doubtful,
             "without_reference": self.scored.without_reference,
             "names": self.names,
             "agreement_with_reader": dict(self.reviews) or None,
         }
-        if self.column:
-            content["groups"] = {value: group.to_json() for value, group in self.groups.items()}
+        if self.columns:
+            content["groups"] = {name: group.to_json() for name, group in self.groups.items()}
         if self.comparison and self.other:
-            content["comparison"] = {**self.comparison, "unscored": self.other.unscored}
+            content["comparison"] = {
+                **self.comparison,
+                "thresholds": self.other.thresholds,
+                "unscored": self.other.unscored,
+                "groups": self.group_comparisons,
+            }
         return content
 
 

@@ -30,6 +30,15 @@ class Scored:
     unscored: dict[str, str] = field(default_factory=dict)  # reference -> why
     without_reference: list[str] = field(default_factory=list)
 
+    @property
+    def thresholds(self) -> list[float]:
+        return sorted({case.threshold for case in self.cases if case.threshold is not None})
+
+    @property
+    def doubtful(self) -> dict[str, str]:
+        """Return the scored cases whose reference should be looked at, and why."""
+        return {case.name: case.doubt for case in self.cases if case.doubt}
+
 
 def score(path: Path, references: Sequence[Reference], rules: Rules) -> Scored:
     pairs, unpaired = pair(find_results(path), references)
@@ -44,8 +53,7 @@ def score(path: Path, references: Sequence[Reference], rules: Rules) -> Scored:
                 continue
             if result and result.folder and (report := result.folder / "report.html").exists():
                 scored.reports[reference.case.name] = report
-    if rules.lesion_segments:
-        _check_option(scored)
+    _check_choice(scored, rules)
     return scored
 
 
@@ -74,12 +82,13 @@ def _signed(folder: Path) -> MriResult | SlideResult:
     return review
 
 
-def _check_option(scored: Scored) -> None:
-    """A slide's mask may lack the values of cancer. But if all masks do, the option was mistyped."""
-    if not any(name.endswith(CHOSEN) for case in scored.cases for name in case.names):
-        for case in [
-            c for c in scored.cases if "label" not in c.columns and any(n.startswith("value") for n in c.names)
-        ]:
+def _check_choice(scored: Scored, rules: Rules) -> None:
+    """A slide's mask may lack the values of cancer. But if all masks do, the values were mistyped."""
+    if any(name.endswith(CHOSEN) for case in scored.cases for name in case.names):
+        return
+    for case in list(scored.cases):
+        is_chosen = rules.lesion_segments or "lesion_segments" in case.columns
+        if is_chosen and "label" not in case.columns and any(name.startswith("value") for name in case.names):
             scored.cases.remove(case)
             scored.unscored[case.name] = (
                 "no mask has a value of --lesion-segments; correct it, or give the case `label` 0"

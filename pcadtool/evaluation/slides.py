@@ -37,20 +37,44 @@ _TRUTHS: dict[Status, bool] = {POSITIVE: True, NEGATIVE: False}
 
 
 def measure_slide(reference: Reference, result: SlideResult, review: SlideResult | None, rules: Rules) -> CaseMeasures:
-    label = cells.flag(reference.case.columns, "label")
+    label, shapes = cells.flag(reference.case.columns, "label"), _shapes(result)
+    prediction = _prediction(result, shapes, rules.threshold)
     if reference.lesions and not review:
-        measures, truths = _against_outlines(reference, result, label, rules)
+        measures, truths = _against_outlines(reference, result, prediction, _cores(result, shapes), label, rules)
     else:
         if review:
             label, truths = _TRUTHS.get(worst(s.status for s in review.sections)), _readers_cores(result, review)
         else:
             truths = _by_label(result, label)
-        measures = measure_case(reference.case, Prediction(result.score), Truth(label=label), None)
+        measures = measure_case(reference.case, prediction, Truth(zones=_tissue(prediction), label=label), None)
         measures.edits = _edits(review) if review else None
     statuses = [_status(section, rules.threshold) for section in result.sections]
     measures.is_slide, measures.verdict = True, worst(statuses)
     measures.cores = [(truth, status) for truth, status in zip(truths, statuses, strict=True) if truth is not None]
     return measures
+
+
+def _prediction(result: SlideResult, shapes: Sequence[Shape], threshold: float | None) -> Prediction:
+    probability = result.probability.resample(_layout(result).grid(CELL_UM), nearest=True)
+    if threshold is None:
+        size = probability.grid.shape[1:]
+        reported, suspected = (paint([s for s in shapes if s.name in kinds], size)[None] for kinds in _CLASSES)
+    else:
+        reported = suspected = probability.array >= max(threshold, 1e-6)
+    regions, count = ndimage.label(suspected, CONNECTIVITY_26)
+    peaks = np.append(0, ndimage.maximum(probability.array, regions, range(1, count + 1))).astype(np.float32)
+    return Prediction(
+        result.score,
+        probability.with_array(peaks[regions]),
+        probability.with_array(reported),
+        probability,
+        threshold=result.findings.threshold if threshold is None else threshold,
+    )
+
+
+def _tissue(prediction: Prediction) -> Volume:
+    assert prediction.probability
+    return prediction.probability.with_array((prediction.probability.array > 0).view(np.uint8))
 
 
 def _status(section: SlideSection, threshold: float | None) -> Status:
@@ -65,24 +89,12 @@ def _by_label(result: SlideResult, label: bool | None) -> list[bool | None]:
 
 
 def _against_outlines(
-    reference: Reference, result: SlideResult, label: bool | None, rules: Rules
+    reference: Reference, result: SlideResult, prediction: Prediction, cores: Array, label: bool | None, rules: Rules
 ) -> tuple[CaseMeasures, list[bool | None]]:
-    layout = _layout(result)
-    masks = [read_slide_lesions(path, layout, CELL_UM, rules.lesion_segments, label) for path in reference.lesions]
+    layout, chosen = _layout(result), reference.case.lesion_segments(rules.lesion_segments)
+    masks = [read_slide_lesions(path, layout, CELL_UM, chosen, label) for path in reference.lesions]
     cancer = merge([mask.volume for mask in masks], layout.grid(CELL_UM), "the reference")
-    probability = result.probability.resample(cancer.grid, nearest=True)
-    shapes = _shapes(result)
-    cores = _cores(result, shapes)
-    if rules.threshold is None:
-        reported, suspected = (paint([s for s in shapes if s.name in kinds], cores.shape)[None] for kinds in _CLASSES)
-    else:
-        reported = suspected = probability.array >= max(rules.threshold, 1e-6)
-    regions, count = ndimage.label(suspected, CONNECTIVITY_26)
-    peaks = np.append(0, ndimage.maximum(probability.array, regions, range(1, count + 1))).astype(np.float32)
-    detections = cancer.with_array(peaks[regions])
-    prediction = Prediction(result.score, detections, cancer.with_array(reported), probability)
-    tissue = Volume((probability.array > 0).view(np.uint8), cancer.grid)
-    measures = measure_case(reference.case, prediction, Truth(cancer, tissue, label), None)
+    measures = measure_case(reference.case, prediction, Truth(cancer, _tissue(prediction), label), None)
     measures.names = tuple(name for mask in masks for name in mask.names)
     if not cancer.array.any():
         return measures, _by_label(result, bool(label))

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from pcadtool.evaluation.comparison import Comparison
+from pcadtool.evaluation.comparison import Comparison, Test
+from pcadtool.evaluation.lesions import GRADES
 from pcadtool.evaluation.measure import Call, CaseMeasures
-from pcadtool.evaluation.metrics import FALSE_POSITIVE_RATES, GRADES, Figure, Summary
+from pcadtool.evaluation.metrics import FALSE_POSITIVE_RATES, Figure, Summary
+from pcadtool.evaluation.report import KEY_FIGURES, Evaluation
 from pcadtool.evaluation.verdicts import KEYS, Verdicts
 from pcadtool.results.terms import EQUIVOCAL, NEGATIVE, NOT_ASSESSED, POSITIVE, counted
 
-if TYPE_CHECKING:
-    from pcadtool.evaluation.report import Evaluation
-
 _WORST_LISTED = 5
+_POOR_GLAND_DICE = 0.7
 _LESIONS, _SECTIONS, _OUTLINES = "Lesions", "Biopsy sections", "Outlines"
 _RANKING, _BY_SLICE = "Ranking and calibration, over all thresholds", "Sections slice by slice, where there is cancer"
 
@@ -104,11 +104,27 @@ def headline(evaluation: Evaluation) -> str:
     return f"Agreement with the reader: {text}" if evaluation.reviews else text
 
 
+def thresholds(evaluation: Evaluation) -> str:
+    """Say at which probability a finding counted as reported, or nothing for results that have no findings."""
+
+    def listed(values: Sequence[float]) -> str:
+        return f"{values[0]:g}" if len(values) == 1 else f"{values[0]:g} to {values[-1]:g}, each result's own"
+
+    if not (own := evaluation.scored.thresholds):
+        return ""
+    theirs = evaluation.other.thresholds if evaluation.other else own
+    return f"Threshold: {listed(own)}" + (f"; compared results: {listed(theirs)}" if theirs and theirs != own else "")
+
+
 def blocks(evaluation: Evaluation) -> list[Block]:
     leading, following = split_blocks(evaluation)
-    wrong = [case for case in evaluation.worst_first if faults(case)][:_WORST_LISTED]
+    wrong = wrong_cases(evaluation)[:_WORST_LISTED]
     worst = [Block("Worst cases", [f"{case.name}: {faults(case)}" for case in wrong])] if wrong else []
     return leading + worst + following
+
+
+def wrong_cases(evaluation: Evaluation) -> list[CaseMeasures]:
+    return [case for case in evaluation.worst_first if faults(case)]
 
 
 def split_blocks(evaluation: Evaluation) -> tuple[list[Block], list[Block]]:
@@ -116,13 +132,12 @@ def split_blocks(evaluation: Evaluation) -> tuple[list[Block], list[Block]]:
     figures = figure_blocks(evaluation.summary)
     first = sum(block.title.startswith(("Per ", _LESIONS)) for block in figures)
     leading, following = _review_blocks(evaluation) + figures[:first], figures[first:]
-    for value, group in evaluation.groups.items():
-        following += [
-            block._replace(title=f"{evaluation.column} = {value or '(empty)'}. {block.title}")
-            for block in figure_blocks(group)
-        ]
+    if evaluation.groups:
+        following.append(group_block(evaluation.groups, evaluation.columns))
     if evaluation.comparison:
         following.append(_comparison_block(evaluation.comparison))
+    if evaluation.group_comparisons:
+        following.append(_group_comparison_block(evaluation.group_comparisons, evaluation.columns))
     if evaluation.names:
         following.append(Block("How the masks' names were taken:", evaluation.names))
     return leading, following
@@ -146,6 +161,47 @@ def figure_blocks(summary: Summary, *, defined_only: bool = False) -> list[Block
     return found
 
 
+def group_block(groups: dict[str, Summary], columns: Sequence[str]) -> Block:
+    def cell(name: str, figure: Figure | None) -> str:
+        if figure is None or figure.value is None:
+            return ""
+        form = _short_form(name)
+        return form.format(figure.value) + f" ({_span(figure.interval, form)})" * bool(figure.interval)
+
+    cells = {name: [cell(name, group.figures.get(name)) for group in groups.values()] for name in KEY_FIGURES}
+    counts = {
+        "cases": [str(group.cases) for group in groups.values()],
+        "with cancer": [str(group.figures["auroc"].counts["cancer"]) for group in groups.values()],
+    }
+    return _by_group(f"By {', '.join(columns)}, with 95% intervals", list(groups), counts, cells)
+
+
+def _group_comparison_block(comparisons: dict[str, Comparison], columns: Sequence[str]) -> Block:
+    def cell(name: str, test: Test | None) -> str:
+        form = _short_form(name)
+        return f"{form.format(test['first'])} vs {form.format(test['second'])} (p {_p(test)})" if test else ""
+
+    cells = {name: [cell(name, one["metrics"].get(name)) for one in comparisons.values()] for name in KEY_FIGURES}
+    counts = {"shared cases": [str(one["cases"]) for one in comparisons.values()]}
+    return _by_group(
+        f"These results against the compared ones, by {', '.join(columns)}", list(comparisons), counts, cells
+    )
+
+
+def _by_group(title: str, groups: Sequence[str], counts: dict[str, list[str]], cells: dict[str, list[str]]) -> Block:
+    table = {"": [name + "(empty)" * (name[-1:] in "=") for name in groups]} | counts
+    table |= {KEY_FIGURES[name]: column for name, column in cells.items() if any(column)}
+    return Block(title, (), list(table), list(zip(*table.values(), strict=True)))
+
+
+def _short_form(name: str) -> str:
+    return _TERMS[name].form.replace(".3f", ".2f")
+
+
+def _p(test: Test) -> str:
+    return "< 0.001" if test["p"] < 0.001 else f"{test['p']:.3f}"
+
+
 def faults(case: CaseMeasures) -> str:
     """Say what a result got wrong, or nothing."""
     said = []
@@ -162,6 +218,8 @@ def faults(case: CaseMeasures) -> str:
         said.append(f"{missed} of {counted(len(case.reported_hits), 'lesion')} missed")
     if case.reported_false:
         said.append(counted(case.reported_false, "false positive"))
+    if (gland := case.overlaps.get("gland")) and gland.dice < _POOR_GLAND_DICE:
+        said.append("a poor outline of the gland")
     return "; ".join(said)
 
 
@@ -207,9 +265,10 @@ def _comparison_block(comparison: Comparison) -> Block:
         if test := comparison["metrics"].get(name):
             first, second, difference = map(term.form.format, (test["first"], test["second"], test["difference"]))
             words = term.words if term.topic == _RANKING else f"{term.topic.split(',')[0].capitalize()}. {term.words}"
-            rows.append((words, first, second, difference, _span(test["interval"], term.form), f"{test['p']:.3f}"))
+            rows.append((words, first, second, difference, _span(test["interval"], term.form), _p(test)))
     title = f"Against the compared results, on {counted(comparison['cases'], 'shared case')}"
-    return Block(title, (), ("", "these", "compared", "difference", "95% interval", "p"), rows)
+    lines = ["p is from a permutation test by patient. It holds for a figure chosen beforehand, not for the best one."]
+    return Block(title, lines, ("", "these", "compared", "difference", "95% interval", "p"), rows)
 
 
 def _span(limits: list[float] | None, form: str) -> str:

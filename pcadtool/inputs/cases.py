@@ -52,6 +52,11 @@ class Case:
         """Read a yes-or-no cell such as `label`; None when it is empty."""
         return cells.flag(self.columns, column)
 
+    def lesion_segments(self, option: Sequence[str]) -> Sequence[str]:
+        """Return which outlines of its masks are lesions: as its row says, or else as `--lesion-segments` does."""
+        cell = re.sub(r"^(\d+)\.0+$", r"\1", self.columns.get("lesion_segments", ""))  # pandas saves 2 as 2.0
+        return [name.strip() for name in re.split("[,;]", cell) if name.strip()] or option
+
     def missing_files(self) -> list[str]:
         absent = [column for column in PATH_COLUMNS if (path := self.path(column)) and not os.path.exists(path)]
         return [f"its `{column}` file {self.columns[column]} does not exist; correct the path" for column in absent]

@@ -10,7 +10,7 @@ import msgspec
 from pcadtool import __version__
 from pcadtool.results.mri import Suspicion, Tally
 
-FORMAT = 3
+FORMAT = 4
 Json = dict[str, Any]
 Option = int | float | str
 
@@ -26,7 +26,8 @@ class Figure(msgspec.Struct, frozen=True):
 class Contest(msgspec.Struct, frozen=True, kw_only=True):
     adapted: float
     start: float
-    difference_ci95: tuple[float, float]
+    difference_ci95: tuple[float, float] | None
+    p: float | None = None
 
 
 class Comparison(msgspec.Struct, frozen=True, kw_only=True):
@@ -59,6 +60,7 @@ class Fitting(msgspec.Struct, frozen=True, kw_only=True):
     options: dict[str, Option]
     started_from: str | None = None
     required: tuple[str, ...] = ()
+    left_out: int = 0  # cases that could not be used
 
 
 class Card(msgspec.Struct, frozen=True, kw_only=True):

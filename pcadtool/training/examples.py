@@ -15,6 +15,7 @@ import numpy as np
 from pcadtool import __version__
 from pcadtool.geometry import Array, Grid
 from pcadtool.inputs.cases import Case
+from pcadtool.inputs.cohorts.folds import deal_folds
 from pcadtool.inputs.cohorts.table import PATH_COLUMNS
 from pcadtool.inputs.files.listing import walk
 
@@ -59,14 +60,8 @@ def cached_example(case: Case, prepare: Callable[[Case], tuple[Arrays, Facts]], 
 
 
 def split_by_patient(examples: Sequence[Example], folds: int, seed: int) -> list[int]:
-    """Return each example's fold. Patients are dealt out stratum by stratum, whatever the row order."""
-    strata: dict[str, str] = {}
-    for example in examples:
-        patient = example.case.patient.casefold()
-        strata[patient] = max(strata.get(patient, ""), str(example.facts["stratum"]))
-    order = sorted(strata, key=lambda patient: (strata[patient], short_hash([seed, patient])))
-    fold = {patient: index % folds for index, patient in enumerate(order)}
-    return [fold[example.case.patient.casefold()] for example in examples]
+    """Return each example's fold."""
+    return deal_folds([e.case.patient for e in examples], [e.facts["stratum"] for e in examples], folds, seed)
 
 
 def leave_out(examples: Sequence[Example], folds: Sequence[int]) -> Iterator[tuple[list[Example], list[Example]]]:

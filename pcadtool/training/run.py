@@ -8,15 +8,18 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from pcadtool import __version__
-from pcadtool.errors import InputError, PcadError, UsageError
+from pcadtool.errors import InputError, UsageError
 from pcadtool.evaluation.measure import CaseMeasures
 from pcadtool.inputs.cases import Case, read_cohort
+from pcadtool.inputs.cohorts.folds import fold_order, given_folds
 from pcadtool.models.card import FORMAT, Card, Fitting
 from pcadtool.models.loader import CARD, Model, bundled_model, load_model, write_card
+from pcadtool.results.terms import counted
 from pcadtool.training.examples import Example, cached_example, leave_out, short_hash, split_by_patient
 from pcadtool.training.trainer import REPORT, Fit, Trainer
 
@@ -26,9 +29,27 @@ Progress = Callable[[str, float], None]  # a stage's name, and the share of it t
 class CohortError(InputError):
     """Everything that is wrong with the cohorts, a line each."""
 
-    def __init__(self, problems: Sequence[str]) -> None:
-        super().__init__(f"{len(problems)} problem(s) in the cohort, so nothing was trained")
+    def __init__(self, problems: Sequence[str], remedy: str = "correct them") -> None:
+        super().__init__(f"{counted(len(problems), 'problem')} in the cohort, so nothing was trained; {remedy}")
         self.problems = problems
+
+
+class Fold(NamedTuple):
+    name: str
+    seen: list[Example]
+    held_out: list[Example]
+
+
+def read_cohorts(cohorts: Sequence[Path]) -> list[Case]:
+    cases, problems = [], []
+    for cohort in cohorts:
+        try:
+            cases += read_cohort(cohort)
+        except InputError as error:
+            problems.append(str(error))
+    if problems:
+        raise CohortError(problems)
+    return cases
 
 
 def make_trainer(
@@ -70,37 +91,35 @@ class Training:
     seed: int = 0
     start: Model | None = None
     progress: Progress = field(default=lambda _stage, _done: None)
+    skip_bad: bool = False
+    left_out: list[str] = field(default_factory=list)  # a line for each case that `skip_bad` passed over
 
     def prepare(self, cohorts: Sequence[Path], required: Sequence[str] = ()) -> list[Example]:
         """Read every case, and report all that is wrong at once. Keep the cases with the required channels."""
-        problems: list[str] = []
-        cases: list[Case] = []
-        for cohort in cohorts:
-            try:
-                cases += read_cohort(cohort)
-            except InputError as error:
-                problems.append(str(error))
+        cases, trainer = read_cohorts(cohorts), self.trainer
         self.cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-        examples, recipe = [], repr((self.trainer.recipe, self.trainer.lesion_segments, self.trainer.trust_reader))
+        recipe = repr((trainer.recipe, trainer.lesion_segments, trainer.trust_reader))
+        examples, bad = [], []
+        twins: dict[str, Case] = {}
         for done, case in enumerate(cases, 1):
-            missing = case.missing_files()
-            problems += [f"case {case.name}: {problem}" for problem in missing]
             try:
-                if not missing:
-                    examples.append(cached_example(case, self.trainer.prepare, recipe, self.cache))
-            except PcadError as error:
-                problems.append(f"case {case.name}: {error}")
+                if missing := case.missing_files():
+                    raise InputError("; ".join(missing))
+                example = cached_example(case, trainer.prepare, recipe, self.cache)
+                if {*required} <= {*example.facts.get("channels", required)}:
+                    trainer.check(example)
+                    if (twin := twins.setdefault(example.digest, case)).patient.casefold() != case.patient.casefold():
+                        raise InputError(f"it has the images of {twin.name}; give both one `patient`")
+                    examples.append(example)
+            except InputError as error:
+                bad.append(f"case {case.name}: {error}")
             self.progress("preparing", done / len(cases))
-        examples = [example for example in examples if {*required} <= {*example.facts.get("channels", required)}]
-        twins: dict[str, Example] = {}
-        for example in examples:
-            twin = twins.setdefault(example.digest, example)
-            if twin.case.patient.casefold() != example.case.patient.casefold():
-                problems.append(f"case {example.case.name} has the images of {twin.case.name}; give both one `patient`")
-        if examples or not problems:
-            problems += self.trainer.problems(examples)
-        if problems:
-            raise CohortError(problems)
+        problems = trainer.problems(examples) if examples or not bad else []
+        if problems or not examples:
+            raise CohortError(bad + problems)
+        if bad and not self.skip_bad:
+            raise CohortError(bad, "correct them, or add --skip-bad-cases (the others need not be read again)")
+        self.left_out = bad
         return sorted(examples, key=lambda example: (example.case.name, example.digest))
 
     def fit(self, examples: Sequence[Example], stage: str = "fitting") -> Model:
@@ -115,34 +134,45 @@ class Training:
         self.progress(stage, 1.0)
         return load_model(folder)
 
-    def fold_models(self, examples: Sequence[Example], folds: int) -> Iterator[tuple[Model, list[Example]]]:
+    def fold_models(self, examples: Sequence[Example], folds: int | str) -> Iterator[tuple[Model, list[Example]]]:
         """Yield each fold's model with the examples that it has not seen."""
-        for k, (seen, held_out) in enumerate(self._split(examples, folds), 1):
-            yield self.fit(seen, f"fold {k} of {folds}"), held_out
+        split = self.split(examples, folds)
+        for k, fold in enumerate(split, 1):
+            yield self.fit(fold.seen, f"fold {k} of {len(split)}"), fold.held_out
 
-    def _split(self, examples: Sequence[Example], folds: int) -> list[tuple[list[Example], list[Example]]]:
-        splits = list(leave_out(examples, split_by_patient(examples, folds, self.seed)))
-        if len(splits) < folds:
-            raise UsageError(f"--folds {folds} needs as many patients, and there are {len(splits)}; use fewer")
-        problems = [
-            f"without fold {k}, {p}" for k, (seen, _) in enumerate(splits, 1) for p in self.trainer.problems(seen)
-        ]
-        if problems:
+    def split(self, examples: Sequence[Example], folds: int | str) -> list[Fold]:
+        """`folds` is their number, or the column that names them."""
+        if isinstance(folds, str):
+            named = given_folds([example.case for example in examples], folds)
+        else:
+            named = list(map(str, split_by_patient(examples, folds, self.seed)))
+            if len({*named}) < folds:
+                raise UsageError(f"--folds {folds} needs as many patients, and there are {len({*named})}; use fewer")
+        names = sorted({*named}, key=fold_order)
+        parts = leave_out(examples, list(map(names.index, named)))
+        split = [Fold(name, *part) for name, part in zip(names, parts, strict=True)]
+        if problems := [f"without fold {fold.name}, {p}" for fold in split for p in self.trainer.problems(fold.seen)]:
             raise CohortError(problems)
-        return splits
+        return split
 
     def possible_folds(self, examples: Sequence[Example], most: int) -> int | None:
         """Return the most folds, up to `most`, that each leave enough to learn from."""
         for folds in range(most, 1, -1):
             with contextlib.suppress(CohortError, UsageError):
-                self._split(examples, folds)
+                self.split(examples, folds)
                 return folds
         return None
 
-    def cross_validate(self, examples: Sequence[Example], folds: int) -> list[CaseMeasures]:
-        return [
-            self.trainer.measure(model, e) for model, held_out in self.fold_models(examples, folds) for e in held_out
-        ]
+    def cross_validate(self, examples: Sequence[Example], folds: int | str) -> list[CaseMeasures]:
+        return [case for model, own in self.fold_models(examples, folds) for case in self.measure(model, own)]
+
+    def measure(self, model: Model, examples: Sequence[Example]) -> Iterator[CaseMeasures]:
+        """A case that the model refuses is reported as such, and does not end hours of work."""
+        for example in examples:
+            try:
+                yield self.trainer.measure(model, example)
+            except InputError as error:
+                yield CaseMeasures.of(example.case, refusal=str(error))
 
     def describe(self, examples: Sequence[Example], cohorts: Sequence[Path], required: Sequence[str]) -> Fitting:
         return Fitting(
@@ -153,6 +183,7 @@ class Training:
             options=self.trainer.options,
             started_from=self.start.name if self.start else None,
             required=tuple(required),
+            left_out=len(self.left_out),
         )
 
 

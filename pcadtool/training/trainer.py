@@ -77,6 +77,9 @@ class Trainer(ABC):
     def prepare(self, case: Case) -> tuple[Arrays, Facts]:
         """Read one case, or raise InputError. Facts include `stratum`, by which folds are balanced."""
 
+    def check(self, example: Example) -> None:  # noqa: B027
+        """Raise InputError if a prepared case is of no use to this method."""
+
     @abstractmethod
     def problems(self, examples: Sequence[Example]) -> list[str]:
         """Return what makes the examples, taken together, unfit to learn from."""

@@ -8,18 +8,19 @@ from msgspec.structs import replace
 
 from pcadtool.evaluation.comparison import compare
 from pcadtool.evaluation.measure import CaseMeasures
-from pcadtool.evaluation.metrics import Summary, groups_of
+from pcadtool.evaluation.metrics import Summary
 from pcadtool.models.card import Comparison, Contest, Figure, Validation
 from pcadtool.training.run import Training
 
 _OPTIMISTIC = "optimistic for any patient that the starting model was fitted on"
 
 
-def validate(training: Training, measures: Sequence[CaseMeasures], folds: int, group_by: str | None) -> Validation:
-    groups = groups_of(measures, group_by) if group_by else {}
+def validate(
+    training: Training, measures: Sequence[CaseMeasures], method: str, summary: Summary, groups: dict[str, Summary]
+) -> Validation:
     return replace(
-        _figures(Summary.of(measures)),
-        method=f"{folds}-fold cross-validation by patient",
+        _figures(summary),
+        method=method,
         suspicion=training.trainer.tallies(measures),
         refused_cases=sum(bool(case.refusal) for case in measures),
         caution=_OPTIMISTIC if training.start else "",
@@ -31,12 +32,13 @@ def against_start(
     adapted: Sequence[CaseMeasures], start: Sequence[CaseMeasures], metrics: Sequence[str]
 ) -> Comparison | None:
     """Compare two models' measures of the same cases. The first of the metrics that is defined decides."""
-    tests = compare(adapted, start)["metrics"]
+    tests = compare(adapted, start, metrics)["metrics"]
     contests = {
         name: Contest(
             adapted=round(test["first"], 4),
             start=round(test["second"], 4),
-            difference_ci95=(round(test["interval"][0], 4), round(test["interval"][1], 4)),
+            difference_ci95=_rounded(test["interval"]),
+            p=round(test["p"], 4),
         )
         for name in metrics
         if (test := tests.get(name))
@@ -47,9 +49,13 @@ def against_start(
     return Comparison(winner="adapted" if gain > 0 else "start" if gain < 0 else "neither", metrics=contests)
 
 
+def _rounded(limits: Sequence[float] | None) -> tuple[float, float] | None:
+    return (round(limits[0], 4), round(limits[1], 4)) if limits else None
+
+
 def _figures(summary: Summary) -> Validation:
     figures = {
-        name: Figure(round(value, 4), (round(limits[0], 4), round(limits[1], 4)) if limits else None, counts)
+        name: Figure(round(value, 4), _rounded(limits), counts)
         for name, (value, limits, counts) in summary.figures.items()
         if value is not None
     }

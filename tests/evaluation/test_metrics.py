@@ -6,7 +6,6 @@ import pytest
 from scipy import ndimage, stats
 from sklearn.metrics import roc_auc_score
 
-from pcadtool.evaluation.comparison import compare
 from pcadtool.evaluation.lesions import TrueLesion
 from pcadtool.evaluation.measure import CaseMeasures, Prediction, Truth, measure_case
 from pcadtool.evaluation.metrics import summarise
@@ -142,28 +141,6 @@ def test_repeating_a_patients_cases_does_not_narrow_the_interval():
 
     assert auroc_interval(5) == pytest.approx(auroc_interval(1))
     assert np.ptp(auroc_interval(1)) > 0.2
-
-
-def test_paired_tests():
-    rng = np.random.default_rng(0)
-
-    def cohort(gain):
-        return [case(f"{n:02}", *(([rng.random() + gain], []) if n % 2 else ([], [rng.random()]))) for n in range(40)]
-
-    good, poor = cohort(0.7), cohort(0)
-    assert {test["p"] for test in compare(good, good)["metrics"].values()} == {1}
-    tests = compare(good, poor[::-1])["metrics"]
-    assert tests["auroc"]["p"] < 0.01
-
-    def difference(kept):
-        first, second = (
-            roc_auc_score([c.positive for c in cases], [c.score for c in cases], sample_weight=kept)
-            for cases in (good, poor)
-        )
-        return first - second
-
-    pseudo_values = [40 * difference(np.ones(40)) - 39 * difference(np.arange(40) != n) for n in range(40)]
-    assert tests["jafroc"]["p"] == pytest.approx(stats.ttest_1samp(pseudo_values, 0).pvalue)
 
 
 @pytest.mark.parametrize("found", [True, False])

@@ -57,9 +57,15 @@ def test_values_that_no_mask_has_do_not_make_every_slide_benign(found, slide_pat
     mask.save(tmp_path / "m.png")
     row = f"cores,A,m.png,,{slide_path}"
     assert "no mask has a value of --lesion-segments" in scores(found, tmp_path, row, "--lesion-segments", "3")
-    summary = scores(found, tmp_path, row, "--lesion-segments", "2", "-o", tmp_path / "page")
+    summary = scores(found, tmp_path, row, "--lesion-segments", "2")
     assert (summary["core_sensitivity"], summary["core_specificity"]) == (1, 1)
-    assert "<img" in (tmp_path / "page/evaluation.html").read_text()
+
+
+def test_a_slide_with_only_a_label_is_shown_if_it_was_called_wrongly(found, slide_path, tmp_path):
+    summary = scores(found, tmp_path, f"cores,A,,0,{slide_path}", "-o", tmp_path / "page")
+    assert summary["thresholds"] == [found.findings["threshold"]]
+    page = (tmp_path / "page/evaluation.html").read_text()
+    assert (page.count("<img"), "ROC, by case" in page, "FROC" in page) == (1, False, False)
 
 
 def test_a_pathologists_verdicts_are_the_reference_for_the_models(found, slide_path, tmp_path):

@@ -23,6 +23,7 @@ from pcadtool.training.examples import Example, split_by_patient
 from pcadtool.training.graphs import check_export
 from pcadtool.training.mri import anatomy, unet
 from pcadtool.training.mri.cases import unpack
+from pcadtool.training.mri.detector import DetectorTrainer
 from pcadtool.training.run import Training, make_trainer
 from pcadtool.training.trainer import Fit
 from tests.support.masks import dice
@@ -40,7 +41,7 @@ def train(cohort, out, cache, *options):
 
 
 def test_a_trained_model_finds_a_new_phantoms_lesion(slices, cohort, cache, tmp_path):
-    options = ("--set", "steps=25", "--set", "members=2", "--folds", 2, "--group-by", "site")
+    options = ("--set", "steps=25", "--set", "members=2", "--folds", 2, "--group-by", "site", "--no-held-out")
     model, _ = train(slices, tmp_path / "model", cache, *options)
     figures = model.card.validation
     assert figures.figures["voxel_auc"].value > 0.95
@@ -160,7 +161,7 @@ def test_all_problems_are_reported_at_once(cohort, phantom, tmp_path):
         "c0: its `adc` file",
         "c2: far.nii.gz does not overlap",
         "c3: it has no reference",
-        "twin has the images of c1",
+        "twin: it has the images of c1",
         "one class only",
     ):
         assert problem in done.err
@@ -258,3 +259,46 @@ def test_a_default_model_of_format_2_still_weighs_the_glands_size(tmp_path):
     odds = np.exp(-1) * (np.average(areas_mm2, weights=areas_mm2) / 1400) ** -1.5
     _, maps = detection.detect(prepared, zones, load_model(folder), "sextant")
     assert np.median(maps.probability.array[maps.zones.array > 0]) == pytest.approx(odds / (1 + odds), rel=1e-4)
+
+
+def with_folds(slices, folds):
+    header, *rows = slices.read_text().splitlines()
+    lines = [f"{header},Fold", *(f"{row},{fold}" for row, fold in zip(rows, folds, strict=True))]
+    (path := slices.with_name("folds.csv")).write_text("\n".join(lines))
+    return path
+
+
+def test_given_folds_are_used_as_they_are(slices, cache):
+    training = Training(make_trainer("default", {}), cache)
+    examples = training.prepare([with_folds(slices, [10, 10, "2.0", 2, "b", "b", 2, 10])])
+    assert {fold.name: [e.case.name for e in fold.held_out] for fold in training.split(examples, "fold")} == {
+        "b": ["c4", "c5"],
+        "2": ["c2", "c3", "c6"],
+        "10": ["c0", "c1", "c7"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("folds", "change", "cause"),
+    [
+        ("00001111", ("c7,p7", "c7,P0"), "c0 and c7 are of one patient, but in folds 0 and 1"),
+        ("0000111 ", ("", ""), "c7 has no `fold`"),
+        ("00000000", ("", ""), "all cases are in one fold"),
+        ("00001111", ("Fold", "split"), "no such column"),
+    ],
+)
+def test_wrong_folds_are_refused_before_any_image_is_read(folds, change, cause, slices, tmp_path):
+    path = with_folds(slices, folds)
+    path.write_text(path.read_text().replace(*change))
+    done = run("train", path, "-o", tmp_path / "model", "--folds", "Fold")
+    assert (done.status, cause in done.err, list(tmp_path.iterdir())) == (2, True, [])
+
+
+def test_a_bad_case_is_listed_and_left_out_without_reading_the_others_again(slices, cache, tmp_path, monkeypatch):
+    (path := slices.with_name("one-bad.csv")).write_text(slices.read_text().replace("c7-adc", "absent"))
+    done = run("train", path, "-o", tmp_path / "model", "--cache", cache, *QUICK)
+    assert (done.status, "case c7" in done.err, "--skip-bad-cases" in done.err) == (1, True, True)
+    monkeypatch.setattr(DetectorTrainer, "prepare", lambda *_: pytest.fail("the cache was not used"))
+    model, done = train(path, tmp_path / "model", cache, *QUICK, "--skip-bad-cases")
+    assert (model.card.training.cases, model.card.training.left_out) == (7, 1)
+    assert "warning: left out case c7" in done.err

@@ -56,7 +56,7 @@ def read_volumes(path: Path, *, labels: bool = False) -> list[Volume]:
             raise InputError("it is not a 3D volume; save it with its position in the patient")
         if np.prod(size, dtype=float) * components > limits.MAX_VOXELS:
             raise InputError(f"it has over {limits.MAX_VOXELS:,} voxels; use the original resolution")
-        if reader.HasMetaDataKey("vox_offset"):
+        if _is_nifti(path):  # by name, since a file converted from NIfTI keeps its fields
             _check_nifti(Path(reader.GetFileName()), reader)
         image = reader.Execute()
         axes = _squared(np.reshape(image.GetDirection(), (len(size), -1))[:3, :3]).T[::-1]
@@ -115,7 +115,7 @@ def _skew(columns: Array) -> float:
 @contextlib.contextmanager
 def _with_square_sform(path: Path) -> Iterator[Path]:
     """Yield the file, or a copy with its sform made square. ITK's own switch for that acts on the whole process."""
-    if not path.name.lower().endswith((".nii", ".nii.gz")):
+    if not _is_nifti(path):
         yield path
         return
     with _unpacked(path) as stream:
@@ -134,6 +134,10 @@ def _with_square_sform(path: Path) -> Iterator[Path]:
                     yield Path(copy.name)
                 return
     yield path
+
+
+def _is_nifti(path: Path) -> bool:
+    return path.name.lower().endswith((".nii", ".nii.gz"))
 
 
 def _unpacked(path: Path) -> IO[bytes]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from pcadtool.errors import InputError
 from pcadtool.evaluation.measure import CaseMeasures
+from pcadtool.evaluation.placement import check_placement
 from pcadtool.geometry import Array
 from pcadtool.inputs.cases import Case
 from pcadtool.inputs.masks.given_zones import given_zones
@@ -62,7 +63,8 @@ class DetectorTrainer(Trainer):
             label = biopsy_result(case)
             lesions, names = reviewed_lesions(folder, case, study, self.trust_reader)
         else:
-            lesions, names = read_lesion_mask(path, zones.grid, self.lesion_segments, label)
+            lesions, names = read_lesion_mask(path, zones.grid, case.lesion_segments(self.lesion_segments), label)
+            check_placement(lesions, zones)
         arrays = pack(prepared, lesions.resample(prepared.grid).array)
         positive = bool(arrays["lesions"][prepared.search].any())
         if lesions.array.any() and not positive and prepared.grid.shape[0] > 1:
@@ -78,13 +80,12 @@ class DetectorTrainer(Trainer):
         }
         return arrays, facts
 
+    def check(self, example: Example) -> None:
+        if lacking := [channel for channel in self.channels if channel not in example.facts["channels"]]:
+            raise InputError(f"method {self.method} needs `{lacking[0]}`; add it or drop the case")
+
     def problems(self, examples: Sequence[Example]) -> list[str]:
-        problems = [
-            f"case {example.case.name}: method {self.method} needs `{channel}`; add it or drop the case"
-            for example in examples
-            for channel in self.channels
-            if channel not in example.facts["channels"]
-        ]
+        problems = []
         with_cancer = len({example.case.patient for example in examples if example.facts["positive"]})
         if with_cancer < 2:
             problems.append(
@@ -96,10 +97,7 @@ class DetectorTrainer(Trainer):
 
     def measure(self, model: Model, example: Example) -> CaseMeasures:
         prepared, _ = unpack(example)
-        try:
-            analysis = detect(prepared, prepared.volume(prepared.zones), model, "sextant")
-        except InputError as error:
-            return CaseMeasures.of(example.case, refusal=str(error))
+        analysis = detect(prepared, prepared.volume(prepared.zones), model, "sextant")
         return measure_example(example, analysis, self.scheme)
 
     def tallies(self, measures: Sequence[CaseMeasures]) -> dict[Suspicion, Tally]:
