@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import enum
+import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
 from pcadtool.errors import OutputError
 
 if TYPE_CHECKING:
+    from pydicom import Dataset
+
     from pcadtool.delivery.contents import Offer, Parcel
 
 _DUPLICATE = (0x0111, 45070)  # the standard's, and Azure's
 _CLASS_NOT_SUPPORTED, _OLD_DCMTK_CLASS_NOT_SUPPORTED = 0x0122, 0xA800
 _PASSING = (0x0110, 0x0213, 45071)  # processing failure, resource limitation, and Azure's "is being stored just now"
-_OUT_OF_RESOURCES = range(0xA700, 0xA800)
+# dcm4chee uses part of this range for refusals that last: a rejected object, or a missing or conflicting patient.
+_OUT_OF_RESOURCES = set(range(0xA700, 0xA800)) - {*range(0xA770, 0xA77A), 0xA77B}
+_MAX_COMMENT_LENGTH = 200
 
 
 class NotSentError(OutputError):
@@ -63,7 +68,7 @@ class Link(Protocol):
     def close(self) -> None: ...
 
 
-def refusal(code: int, label: str) -> Answer:
+def refusal(code: int, label: str, comment: str, header: Dataset) -> Answer:
     """Judge a C-STORE failure status or a STOW-RS Failure Reason; the two share their numbers."""
     if code in _DUPLICATE:
         verdict = Verdict.STORED
@@ -71,4 +76,16 @@ def refusal(code: int, label: str) -> Answer:
         verdict = Verdict.DECLINED
     else:
         verdict = Verdict.PASSING if code in _PASSING or code in _OUT_OF_RESOURCES else Verdict.LASTING
-    return Answer(verdict, f"{label} 0x{code:04X}", code)
+    comment = _without_identifiers(comment, header)
+    return Answer(verdict, f"{label} 0x{code:04X}" + f' "{comment}"' * bool(comment), code)
+
+
+def _without_identifiers(comment: str, header: Dataset) -> str:
+    """Return an archive's explanation, fit for a log. It may quote our patient, or the one that the archive has."""
+    line = "".join(character if character.isprintable() else " " for character in comment[:_MAX_COMMENT_LENGTH])
+    ours = set(re.findall(r"\w+", f"{header.get('PatientName', '')} {header.get('PatientID', '')}".casefold()))
+
+    def may_identify(word: str) -> bool:
+        return bool(re.search(r"[\^\d]", word) or ours.intersection(re.findall(r"\w+", word.casefold())))
+
+    return " ".join("..." if may_identify(word) else word for word in line.split())

@@ -1,4 +1,8 @@
-"""C-STORE."""
+"""C-STORE.
+
+pynetdicom has no public way to wait while an upload moves, or to put a time-out on its socket. We reach into its
+message queue and socket for those, so pyproject.toml allows only the minor release that the tests have passed on.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +14,7 @@ import ssl
 from collections.abc import Iterable
 from typing import Any
 
-from pydicom import dcmread, uid
+from pydicom import Dataset, dcmread, uid
 from pynetdicom import AE, evt
 from pynetdicom.association import Association
 from pynetdicom.pdu_primitives import UserIdentityNegotiation
@@ -43,18 +47,19 @@ class DimseLink:
         _set_patience(association, self._settings.patience_s(parcel.size))
         self._association = None  # an interrupted one must not be released, which would wait for the upload
         try:
-            status = association.send_c_store(dataset).get("Status")
+            response = association.send_c_store(dataset)
         except RuntimeError:  # the archive has just ended the association
-            status = None
+            response = Dataset()
         except KeyboardInterrupt:
             _cut(association)
             raise
-        if status is None:
+        if (status := response.get("Status")) is None:
             _cut(association)
             return NO_ANSWER
         self._association = association
-        stored = code_to_category(status) in ("Success", "Warning")
-        return Answer(Verdict.STORED) if stored else refusal(status, "status")
+        if code_to_category(status) in ("Success", "Warning"):
+            return Answer(Verdict.STORED)
+        return refusal(status, "status", str(response.get("ErrorComment") or ""), dataset)
 
     def check(self) -> None:
         if self.takes(_ECHO) and self._open().send_c_echo().get("Status") != 0:

@@ -21,7 +21,8 @@ from pcadtool.delivery.web_reply import read_reply
 _CHUNK_BYTES, _MAX_REPLY_BYTES = 1 << 16, 1 << 20
 _MAX_RETRY_AFTER_S = 3600
 _TRANSFER_SYNTAX_NOT_SUPPORTED = 0xC122
-_UNSUPPORTED_MEDIA_TYPE, _TOO_MANY_REQUESTS, _UNAVAILABLE = 415, 429, 503
+_JSON, _XML = "application/dicom+json", "application/dicom+xml"
+_NOT_ACCEPTABLE, _UNSUPPORTED_MEDIA_TYPE, _TOO_MANY_REQUESTS, _UNAVAILABLE = 406, 415, 429, 503
 _PASSING = (403, 408, 423, 425)  # a right may be lacking for one patient or for all, and be granted at any time
 _BROKEN = (exceptions.ProtocolError, exceptions.ReadTimeoutError)
 _LOGIN = "check PCADTOOL_SEND_USER and PCADTOOL_SEND_PASSWORD, or PCADTOOL_SEND_TOKEN"
@@ -35,7 +36,7 @@ _FOR_ALL[_TOO_MANY_REQUESTS] = KEPT
 class WebLink:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._declined, self._broke = settings, set[Offer](), False
-        self._headers = {"Accept": "application/dicom+json"}
+        self._headers = {"Accept": _JSON}
         if settings.token:
             self._headers["Authorization"] = f"Bearer {settings.token}"
         elif settings.user:
@@ -57,7 +58,7 @@ class WebLink:
             self._broke = True
             return NO_ANSWER
         self._refuse_for_all(response)
-        answer = _judge(response.status, body, parcel.uid)
+        answer = _judge(response, body, parcel)
         if answer.verdict is Verdict.DECLINED:
             self._declined.add(parcel.offer)
         return answer
@@ -85,6 +86,14 @@ class WebLink:
             raise self._unreachable(error) from error
 
     def _request(self, method: str, data: bytes | None, query: str = "") -> tuple[urllib3.BaseHTTPResponse, bytes]:
+        """Ask for one type of reply at a time, since some archives cannot read a list of them."""
+        response, body = self._exchange(method, data, query)
+        if response.status == _NOT_ACCEPTABLE and self._headers["Accept"] == _JSON:
+            self._headers["Accept"] = _XML
+            return self._exchange(method, data, query)
+        return response, body
+
+    def _exchange(self, method: str, data: bytes | None, query: str) -> tuple[urllib3.BaseHTTPResponse, bytes]:
         url, headers, chunks = self._settings.url, dict(self._headers), None
         query = "&".join(filter(None, (url.query, query)))
         if data is not None:
@@ -143,13 +152,15 @@ def _chunks(head: bytes, data: bytes, tail: bytes) -> Iterator[bytes]:
     yield tail
 
 
-def _judge(status: int, body: bytes, uid: str) -> Answer:
+def _judge(response: urllib3.BaseHTTPResponse, body: bytes, parcel: Parcel) -> Answer:
     """Only the reply's own word counts as stored: a web page or a proxy can answer 200 too."""
-    reply = read_reply(body)
+    reply, status, uid = read_reply(body), response.status, parcel.uid
     if reply and (codes := [code for named, code in reply.failed if named in (uid, None) and code]):
         if codes[0] == _TRANSFER_SYNTAX_NOT_SUPPORTED:
             return Answer(Verdict.DECLINED)
-        return refusal(codes[0], "failure reason")
+        # The reply has no Error Comment; archives explain themselves in this header.
+        comment = response.headers.get("Warning", "").replace('"', "")
+        return refusal(codes[0], "failure reason", comment, parcel.header)
     if status >= 300:
         if status == _UNSUPPORTED_MEDIA_TYPE:
             return Answer(Verdict.DECLINED)

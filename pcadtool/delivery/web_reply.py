@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
 _FAILED, _STORED, _OTHER_FAILURES = "00081198", "00081199", "0008119A"
 _UID, _REASON = "00081155", "00081197"
+_XML_MODEL = re.compile(rb"<(\w{1,32}:)?NativeDicomModel\b(.*NativeDicomModel\s*>|[^>]*/>)?", re.DOTALL)
 _Items = list[dict[str, str]]  # the items of a sequence: each attribute's first value, by its tag
 
 
@@ -19,7 +21,9 @@ class Reply:
 
 def read_reply(body: bytes) -> Reply | None:
     """Return None for anything else, such as a login page."""
-    read = _xml_items if b"<NativeDicomModel" in body else _json_items
+    if xml := _XML_MODEL.search(body):  # it may be one part of a multipart body
+        body = xml[0]
+    read = _xml_items if xml else _json_items
     try:
         stored, failed, other = (read(body, tag) if body.strip() else [] for tag in (_STORED, _FAILED, _OTHER_FAILURES))
         return Reply(
@@ -40,7 +44,8 @@ def _json_items(body: bytes, tag: str) -> _Items:
 
 
 def _xml_items(body: bytes, tag: str) -> _Items:
+    model = ElementTree.fromstring(body.decode(errors="replace"))
     return [
         {attribute.attrib["tag"]: text.strip() for attribute in item if (text := attribute.findtext("{*}Value"))}
-        for item in ElementTree.fromstring(body.lstrip()).iterfind(f"{{*}}DicomAttribute[@tag='{tag}']/{{*}}Item")
+        for item in model.iterfind(f"{{*}}DicomAttribute[@tag='{tag}']/{{*}}Item")
     ]

@@ -13,7 +13,7 @@ import numpy as np
 from pcadtool.geometry import Array, Volume
 from pcadtool.mri.filters import nearest_label
 from pcadtool.results.mri import PERIPHERAL
-from pcadtool.results.schemes import BASAL, LONG_GLAND_MM, SCHEMES, Position, SectionName, level_of
+from pcadtool.results.schemes import BASAL, LONG_GLAND_MM, SCHEMES, SMALL_GLAND_ML, Position, SectionName, level_of
 
 
 @dataclass(frozen=True)
@@ -60,5 +60,6 @@ def position_in(zones: Volume) -> Position:
         left, back = left_mm[members], np.round(back_mm[members] - back_mm[members].min(), 3)
         across[members] = left / np.maximum(np.where(left < 0, -left.min(), left.max()), 1e-3)
         depth[members] = back / max(back.max(), 1e-3)
-    long = bool(count * zones.grid.spacing_mm[0] > LONG_GLAND_MM + 1e-3)
+    length_mm, volume_ml = count * zones.grid.spacing_mm[0], len(index) * zones.grid.voxel_mm3 / 1000
+    long = bool(length_mm > LONG_GLAND_MM + 1e-3 and volume_ml > SMALL_GLAND_ML)
     return Position(level_of(slices, count), across, depth, zones.array[zones.array > 0] == PERIPHERAL, long)

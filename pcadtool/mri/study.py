@@ -34,6 +34,7 @@ class Acquisition:
 
     slice_thickness_mm: float | None = None
     pixel_mm: tuple[float, float] | None = None
+    field_of_view_mm: float | None = None  # the longer side; the shorter is often cut to save time
     echo_ms: float | None = None
     repetition_ms: float | None = None
     field_strength_t: float | None = None

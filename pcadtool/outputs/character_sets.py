@@ -12,12 +12,14 @@ _UTF_8 = "ISO_IR 192"
 
 def choose_character_set(dataset: Dataset, preferred: str | Sequence[str] | None) -> None:
     """Keep the source's character set, which its archive is known to read, unless some text needs UTF-8."""
+    encodings = charset.convert_encodings(preferred if isinstance(preferred, str | None) else list(preferred))
     texts = [
         text
         for element in dataset.iterall()
         if element.VR in valuerep.CUSTOMIZABLE_CHARSET_VR and not (text := str(element.value)).isascii()
+        # A name that was read in this set is written as the very bytes that the archive has.
+        if not (preferred and getattr(element.value, "encodings", None) == tuple(encodings))
     ]
-    encodings = charset.convert_encodings(preferred if isinstance(preferred, str | None) else list(preferred))
     chosen = preferred if all(_is_encodable(text, encodings) for text in texts) else _UTF_8
     dataset.pop("SpecificCharacterSet", None)
     if chosen:

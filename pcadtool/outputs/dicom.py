@@ -217,8 +217,8 @@ def valid_identity(header: Dataset) -> Dataset:
         # Anonymisers leave values that are not valid; ours must be.
         if (vr in _PARSERS and not _parses(value, vr)) or (keyword == "PatientSex" and value not in ("M", "F", "O")):
             value = ""
-        # A name remembers the bytes that it was first written as, whatever the next object's character set.
-        value = str(value) if isinstance(value, valuerep.PersonName) else value
+        if isinstance(value, valuerep.PersonName) and not value.encodings:
+            value = str(value)  # else it keeps the bytes that it was first written as, in any other character set
         identity.add(DataElement(keyword, vr, value, validation_mode=config.IGNORE))
     if "DeidentificationMethod" not in identity and "DeidentificationMethodCodeSequence" not in identity:
         identity.pop("PatientIdentityRemoved", None)

@@ -17,6 +17,7 @@ PIRADS_PARTS = ("AS", "TZa", "TZp", "PZa", "PZpl", "PZpm", "CZ")
 SEVERAL = "several"  # the level of a Ginsburg sector, which runs along the gland
 BASAL = "basal"
 LONG_GLAND_MM = 40.0  # in a longer one, cores taken at the apex do not reach the base
+SMALL_GLAND_ML = 30.0  # up to this, 24 cores sample it densely enough, however long it is
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Position:
     depth
         0 at the slice's front, 1 at its back.
     long
-        Whether the gland is long enough for Ginsburg's basal sectors.
+        Whether the gland is long and large enough for Ginsburg's basal sectors.
     """
 
     level: Array

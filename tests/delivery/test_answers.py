@@ -7,13 +7,14 @@ import threading
 import time
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pydicom import dcmread, uid
 from pynetdicom import evt
 
 from pcadtool.delivery import Archive, NotSentError, UnreachableError, owed
 from pcadtool.delivery.web_reply import read_reply
+from pcadtool.results.headers import item
 from tests.delivery.small import names, only, small_result, written
 from tests.support.archive import DROP, STALL, Flaky, Pacs, Reply, stow_body
 from tests.support.orthanc import relay
@@ -123,8 +124,9 @@ def test_an_archive_that_is_off_or_silent(protocol, folder, monkeypatch):
         lambda d: Reply(202, b"[" + stow_body(d) + b"]", [("Content-Type", "application/json")]),
         lambda d: Reply(200, XML.format("00081199", d.SOPInstanceUID, 0).encode()),
         lambda d: Reply(409, XML.format("00081198", d.SOPInstanceUID, 273).encode()),
+        lambda d: Reply(200, f"--b\r\n\r\n{XML.format('00081199', d.SOPInstanceUID, 0)}\r\n--b--".encode()),
     ],
-    ids=["charset", "no type", "array", "xml", "xml duplicate"],
+    ids=["charset", "no type", "array", "xml", "xml duplicate", "xml in parts"],
 )
 def test_stow_replies_that_say_stored(reply, folder):
     with Pacs("http", answer=reply) as pacs:
@@ -165,14 +167,54 @@ def test_stow_answers_that_end_the_run(status, folder):
     assert (error.retry_after_s, len(pacs.requests), elsewhere.requests) == (120, 1, [])
 
 
-KEYS = st.sampled_from(["00081198", "00081199", "00081155", "00081197", "Value"])
+@pytest.mark.parametrize("code", [0xA771, 0xA777, 0xA778, 0xA779, 0xA77B])
+def test_dcm4chees_refusals_last_and_are_explained_without_names(protocol, code, folder):
+    comment = "Patient NAME differs\tfrom Roe^Kim (4711) in the archive"
+
+    def answer(dataset):
+        if protocol == "dicom":
+            return item(Status=code, ErrorComment=comment)
+        return Reply(409, stow_body(dataset, code), [("Warning", comment)])
+
+    with Pacs(protocol, answer=answer) as pacs:
+        error = failure(pacs, folder)
+    assert error.lasting
+    assert f'0x{code:04X} "Patient ... differs from ... ... in the archive"' in str(error)
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
-@given(st.recursive(st.none() | st.floats() | st.text("a1"), lambda s: st.lists(s) | st.dictionaries(KEYS, s)))
+def test_an_archive_that_answers_only_in_xml(folder):
+    def answer(dataset):
+        if pacs.requests[-1][2]["Accept"] != "application/dicom+xml":
+            return Reply(406)
+        return Reply(200, XML.format("00081199", dataset.SOPInstanceUID, 0).encode())
+
+    with Pacs("http", answer=answer) as pacs:
+        assert Archive.parse(pacs.target).deliver(folder).sent == 4
+    assert len(pacs.requests) == 5, "it is asked for JSON only once"
+
+
+def attribute(values):
+    return st.lists(values, max_size=2).map(lambda value: {"Value": value})
+
+
+NAMING = st.dictionaries(
+    st.sampled_from(["00081155", "00081150", "00081197"]), attribute(st.sampled_from(["1.2.3", "1.2.30", 272, None]))
+)
+SEQUENCES = st.sampled_from(["00081198", "00081199", "0008119A", "00081155"])
+
+
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@given(st.dictionaries(SEQUENCES, attribute(NAMING | st.just("1.2.3")) | st.just("1.2.3")))
+@example({"00081199": {"Value": [{"00081155": {"Value": ["1.2.3"]}}]}})
+@example({"00081198": {"Value": [{"00081155": {"Value": ["1.2.3"]}}]}})
+@example({"00081199": {"Value": [{"00081150": {"Value": ["1.2.3"]}}]}})
 def test_no_reply_is_taken_for_a_receipt_by_accident(content):
+    """The UID may stand anywhere. Only as a Referenced SOP Instance UID among the stored is it a receipt."""
     reply = read_reply(json.dumps(content).encode())
-    assert reply is None or "1.2.3" not in reply.stored
+    stored = content.get("00081199")
+    named = [one.get("00081155") for one in stored["Value"] if one != "1.2.3"] if isinstance(stored, dict) else []
+    is_listed = any(one["Value"][:1] == ["1.2.3"] for one in named if one)
+    assert reply is None or ("1.2.3" in reply.stored) == is_listed
 
 
 def test_an_upload_may_take_longer_than_the_time_out(protocol, tmp_path, monkeypatch):

@@ -63,3 +63,11 @@ def test_only_long_glands_have_basal_ginsburg_sectors(slice_mm, at_base):
     )
     expected = {(-17, 9, 13): at_base, (-17, 9, -4): "R posterior", (10, -3, -4): "L mid", (3, -16, -4): "L anterior"}
     assert {offset: name_at(sections, offset) for offset in expected} == expected
+
+
+@pytest.mark.parametrize(("volume_ml", "sectors"), [(25, 6), (29.5, 6), (30.5, 8)])
+def test_a_small_gland_has_no_basal_ginsburg_sectors_however_long(volume_ml, sectors):
+    zones, slice_mm = gland().array, 3.6
+    pixel_mm = np.sqrt(1000 * volume_ml / slice_mm / np.count_nonzero(zones))
+    grid = Grid.around(CENTRE_MM, zones.shape, AXIAL_AXES, [slice_mm, pixel_mm, pixel_mm])
+    assert len(divide(Volume(zones, grid), "ginsburg").names) == sectors

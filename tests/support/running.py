@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import pydicom
 import pytest
 
 from pcadtool.cli import main
@@ -98,6 +99,10 @@ def assert_valid_dicom(folder, sources=()):
     for done in [*(call("dciodvfy", path) for path in files), call("dcentvfy", *sources, *files)]:
         errors = [line for line in (done.out + done.err).splitlines() if "Error" in line]
         assert not errors, errors
+    for path in files:  # dciodvfy does not check which relationships a report's SOP class allows
+        if pydicom.dcmread(path, specific_tags=["Modality"]).get("Modality") in ("SR", "KO"):
+            done = call("dsrdump", path)
+            assert (done.status, "E: " in done.err) == (0, False), done.err
 
 
 def free_port():

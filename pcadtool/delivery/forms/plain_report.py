@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from pydicom import Dataset
+from pydicom import Dataset, uid
 
 from pcadtool.delivery.forms.common import Naming, code, identify, name_of, point_text
 from pcadtool.results.headers import item
+from pcadtool.results.names import written_name
 
 _GEOMETRIC_PURPOSE = "130400"
 _REGION_TEMPLATES, _PLAIN_TEMPLATE = ("1410", "1411"), "1501"
@@ -14,15 +15,35 @@ _REGION_TEMPLATES, _PLAIN_TEMPLATE = ("1410", "1411"), "1501"
 def plain_report(report: Dataset, sop_class: str, naming: Naming) -> Dataset:
     """Turn `report` into an object of its own. Its 3D points become text, and its 3D outlines are left out."""
     _flatten(report)
-    # The archive had the earlier report in this form too.
-    for study in report.get("PredecessorDocumentsSequence", ()):
-        for series in study.ReferencedSeriesSequence:
-            for earlier in series.ReferencedSOPSequence:
-                series.SeriesInstanceUID = naming(earlier.ReferencedSOPInstanceUID, sop_class, 0)
-                earlier.ReferencedSOPInstanceUID = naming(earlier.ReferencedSOPInstanceUID, sop_class, 1)
-                earlier.ReferencedSOPClassUID = sop_class
+    if sop_class == uid.EnhancedSRStorage:
+        _context_to_modifiers(report)
+    _refer_to_forms(report, sop_class, naming)
     original_uid = report.SOPInstanceUID
     return identify(report, sop_class, naming(original_uid, sop_class, 1), naming(original_uid, sop_class, 0))
+
+
+def _refer_to_forms(parent: Dataset, sop_class: str, naming: Naming) -> None:
+    """An archive that takes only this form has the earlier and the summed-up reports in this form too."""
+    for reference in parent.get("ReferencedSOPSequence", ()):
+        if reference.ReferencedSOPClassUID == uid.Comprehensive3DSRStorage:
+            if "SeriesInstanceUID" in parent:  # each report is a series of its own
+                parent.SeriesInstanceUID = naming(reference.ReferencedSOPInstanceUID, sop_class, 0)
+            reference.ReferencedSOPInstanceUID = naming(reference.ReferencedSOPInstanceUID, sop_class, 1)
+            reference.ReferencedSOPClassUID = sop_class
+    for element in parent:
+        for child in element.value if element.VR == "SQ" else ():
+            _refer_to_forms(child, sop_class, naming)
+
+
+def _context_to_modifiers(parent: Dataset) -> None:
+    """Enhanced SR allows observation context under containers only. Elsewhere a text or code can modify its item."""
+    for child in parent.get("ContentSequence", ()):
+        _context_to_modifiers(child)
+        if child.get("RelationshipType") == "HAS OBS CONTEXT" and parent.ValueType != "CONTAINER":
+            child.RelationshipType = "HAS CONCEPT MOD"
+            if child.ValueType == "PNAME":
+                child.ValueType, child.TextValue = "TEXT", written_name(child.PersonName)
+                del child.PersonName
 
 
 def _flatten(parent: Dataset) -> None:

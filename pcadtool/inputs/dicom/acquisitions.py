@@ -30,6 +30,7 @@ def _acquisition(series: Series, diffusion: Sequence[Series]) -> Acquisition:
     return Acquisition(
         slice_thickness_mm=image.number("SliceThickness") or None,
         pixel_mm=_acquired_pixel_mm(series),
+        field_of_view_mm=round(max(_size_mm(series))),
         echo_ms=series.frames[0].echo_ms or None,
         repetition_ms=image.number("RepetitionTime") or None,
         field_strength_t=image.number("MagneticFieldStrength") or None,
@@ -37,9 +38,13 @@ def _acquisition(series: Series, diffusion: Sequence[Series]) -> Acquisition:
     )
 
 
+def _size_mm(series: Series) -> list[float]:
+    return [count * size_mm for count, size_mm in zip(series.plane.shape, series.plane.pixel_mm, strict=True)]
+
+
 def _acquired_pixel_mm(series: Series) -> tuple[float, float] | None:
     """Return the pixel size in the phase and the frequency direction. Scanners interpolate to finer ones."""
-    image, plane = series.attributes, series.plane
+    image = series.attributes
     # The matrix has the frequency steps in one of its first two places, and the phase steps in one of the last two.
     matrix = image.numbers("AcquisitionMatrix")
     frequency = max(matrix[:2], default=0) or image.number("MRAcquisitionFrequencyEncodingSteps")
@@ -47,6 +52,6 @@ def _acquired_pixel_mm(series: Series) -> tuple[float, float] | None:
     direction = image.text("InPlanePhaseEncodingDirection")
     if not frequency or not phase or direction not in ("ROW", "COL", "COLUMN"):
         return None
-    height_mm, width_mm = (count * size_mm for count, size_mm in zip(plane.shape, plane.pixel_mm, strict=True))
+    height_mm, width_mm = _size_mm(series)
     phase_mm, frequency_mm = (width_mm, height_mm) if direction == "ROW" else (height_mm, width_mm)
     return phase_mm / phase, frequency_mm / frequency
