@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage, special
 
 from pcadtool.geometry import Volume
-from pcadtool.mri.filters import downsample
+from pcadtool.mri.filters import downsample, local_mean
 
 DIFFUSION = ("adc", "hbv")
 
@@ -106,6 +106,53 @@ def implant(study, zones, edge_mm=12):
 
 def motion(study, _):
     return each(study, lambda image: image.shifted(np.array([2.0, 2.0, 1.0])), DIFFUSION)
+
+
+def best_slice_alone(study, lesions):
+    """Keep a cancer in the diffusion slice that holds most of it, and fill the others in from the tissue around it."""
+
+    def thinned(image):
+        cancer = lesions.resample(image.grid).array > 0
+        best = cancer.sum(axis=(1, 2)).argmax()
+        reach = np.ceil(3 / image.grid.spacing_mm).astype(int)
+        erased = ndimage.maximum_filter(cancer, 2 * reach + 1)
+        erased[best] = False
+        around = local_mean(image.array, ~erased & (image.array > 0), 5 / image.grid.spacing_mm[1])
+        return image.with_array(np.where(erased, around, image.array).astype(np.float32))
+
+    return each(study, thinned, DIFFUSION)
+
+
+def broad_part(zones, name):
+    """Return a part of the gland that a broad cancer might fill."""
+    gland = zones.array > 0
+    left, back, up = from_centre_mm(zones, zones)
+    parts = {
+        "rear": back > np.percentile(back[gland], 70),
+        "front": back < np.percentile(back[gland], 35),
+        "side": left > 0,
+        "apex": up < np.percentile(up[gland], 30),
+        "peripheral zone": zones.array == 1,
+    }
+    return zones.with_array(gland & parts[name])
+
+
+def broad_cancer(study, zones, part, adc_um2_s=950, high_b=1.5):
+    """Give `part` a cancer's ADC, high b times the gland's median and a darker T2w, and keep the images' noise."""
+
+    def filled(image, level):
+        gland, inside = (mask.resample(image.grid).array > 0 for mask in (zones, part))
+        smooth = ndimage.gaussian_filter(image.array.astype(np.float32), [0, *2 / image.grid.spacing_mm[1:]])
+        noise = np.clip(image.array / np.maximum(smooth, 1e-6), 0.7, 1.3)
+        values = np.where(inside, level(np.median(image.array[gland])) * noise, image.array)
+        return image.with_array(values.astype(np.float32))
+
+    return replace(
+        study,
+        adc=filled(study.adc, lambda _: adc_um2_s),
+        hbv=filled(study.hbv, lambda median: high_b * median),
+        t2w=filled(study.t2w, lambda median: 0.7 * median),
+    )
 
 
 PERTURBATIONS = {

@@ -38,7 +38,7 @@ def relative_images(prepared: Prepared) -> Relative:
     beyond_ends[1:] |= gland[:-1]
     beyond_ends[:-1] |= gland[1:]
     depth_mm = np.clip(np.where(beyond_ends, np.maximum(depth_mm, -3.0), depth_mm), -30, 30)
-    inside = gland & known
+    inside = gland & known & ~prepared.broad  # a broad cancer must not set the level that it is judged against
     core = inside & (depth_mm > 2)
     core = core if core.sum() > 50 else inside
     adc = np.clip(prepared.adc / np.median(prepared.adc[inside]), 0, 2.2) - 1

@@ -13,16 +13,18 @@ NO_DIFFUSION = "diffusion missing or unusable"
 FADED = "diffusion signal is lost here, as beside an implant or gas"
 T2W_ENDS = "the T2w image ends within the gland"
 DARK_MASS = "ADC is low throughout, which leaves nothing to compare with"
+BROAD = "diffusion is restricted over a broad region, which may be cancer"
 
 # Signal is given as a share of the gland's usual level. Normal glands fall below a third only in specks.
 _VOID_SIGNAL = 0.25
 _MIN_VOID_ML = 0.5
 _FADE_MM = 10.0  # so far from a void, enough signal is lost to hide a cancer
 _WEAK_SIGNAL, _WEAK_AGAINST_OTHER_SIDE = 0.8, 0.5
-_BROAD_MM = 5.0
+_WEAK_SMOOTHING_MM = 5.0
 _RESTORED_B, _RESTORED_ADC = 1000.0, 1000.0  # s/mm², and µm²/s above the gland's median
 _MAX_END_SHARE = 0.2  # of the widest cross-section; with more in the stack's last slice, the gland may go on
 _CUT_REACH_MM = 8.0
+_BROAD_RIM_MM = 4.0  # thin tissue at the rim of a broad region is blurred with what lies outside it
 
 _BRIGHT_PERCENTILE = 97  # every normal gland has some bright tissue
 _LOWEST_BRIGHT_ADC = 1150.0  # µm²/s; in a gland with nothing brighter, all of it is dark
@@ -36,7 +38,8 @@ def blind_spots(prepared: Prepared) -> dict[str, Array]:
     """Return masks by the reason that a report gives. A single slice is judged only by what it lacks."""
     masks = {NO_DIFFUSION: ~prepared.known}
     if prepared.grid.shape[0] > 1:
-        masks |= {FADED: _faded(prepared), T2W_ENDS: _near_cut(prepared), DARK_MASS: dark_mass(prepared)}
+        masks |= {FADED: _faded(prepared), T2W_ENDS: _near_cut(prepared)}
+        masks |= {DARK_MASS: dark_mass(prepared), BROAD: _near_broad(prepared)}
     return masks
 
 
@@ -45,15 +48,20 @@ def _faded(prepared: Prepared) -> Array:
     gland = prepared.gland & prepared.known.any(axis=(1, 2), keepdims=True)
     # Tissue with a high ADC is rightly dark at high b, so it gets back what it lost.
     excess_adc = np.clip(prepared.adc - np.median(prepared.adc[gland & prepared.known]), 0, _RESTORED_ADC)
-    log_signal = local_mean(np.log(prepared.hbv * np.exp(_RESTORED_B * 1e-6 * excess_adc) + 0.1), gland, 3.0)
+    measured = prepared.hbv * prepared.gain  # evening out a coil's gain brings no lost signal back
+    log_signal = local_mean(np.log(measured * np.exp(_RESTORED_B * 1e-6 * excess_adc) + 0.1), gland, 3.0)
     signal = np.exp(log_signal - np.percentile(log_signal[gland], 60))
     voids = ndimage.label(gland & (signal < _VOID_SIGNAL))[0]
     void = (voids > 0) & (np.bincount(voids.ravel()) * prepared.grid.voxel_mm3 >= 1000 * _MIN_VOID_ML)[voids]
     columns = np.arange(gland.shape[2])
     opposite = np.clip(np.rint(2 * np.nonzero(gland)[2].mean() - columns).astype(int), 0, columns[-1])
-    broad = np.exp(local_mean(np.log(signal), gland, _BROAD_MM))
-    weak = broad < np.minimum(_WEAK_SIGNAL, _WEAK_AGAINST_OTHER_SIDE * broad[..., opposite])
+    smooth = np.exp(local_mean(np.log(signal), gland, _WEAK_SMOOTHING_MM))
+    weak = smooth < np.minimum(_WEAK_SIGNAL, _WEAK_AGAINST_OTHER_SIDE * smooth[..., opposite])
     return np.asarray((signed_distance_px(void) > -_FADE_MM) | (weak & gland & gland[..., opposite]))
+
+
+def _near_broad(prepared: Prepared) -> Array:
+    return np.asarray(signed_distance_px(prepared.broad) > -_BROAD_RIM_MM)
 
 
 def _near_cut(prepared: Prepared) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import ndimage
 from pcadtool.errors import IncompleteStudyError, InputError
 from pcadtool.geometry import Array, Grid, Volume, bounding_box
 from pcadtool.mri.alignment import align
+from pcadtool.mri.broad import broad_restriction
 from pcadtool.mri.coil import coil_gain
 from pcadtool.mri.diffusion import compute_high_b, fit_adc
 from pcadtool.mri.filters import downsample, local_mean, smooth_in_plane
@@ -42,6 +44,8 @@ class Prepared:
         Where diffusion was measured and is usable.
     search
         Where cancer is sought: the gland and a margin, as far as it is known.
+    gain
+        The coil's gain that `hbv` was divided by, across a slice.
     maps
         Relaxation and perfusion maps by name, if their series were read.
     images
@@ -55,6 +59,7 @@ class Prepared:
     known: Array
     search: Array
     t2w: Array | None = None
+    gain: Array | float = 1.0
     motion_mm: Array = field(default_factory=lambda: np.zeros(3))
     maps: dict[str, Array] = field(default_factory=dict)
     quality: dict[str, SequenceQuality] = field(default_factory=dict)
@@ -63,6 +68,13 @@ class Prepared:
     @property
     def gland(self) -> Array:
         return np.asarray(self.zones > 0)
+
+    @functools.cached_property
+    def broad(self) -> Array:
+        """Return where diffusion is restricted over a broad region. A single slice cannot show one."""
+        if self.grid.shape[0] == 1:
+            return np.zeros(self.grid.shape, bool)
+        return broad_restriction(self.adc, self.hbv, self.zones * self.known, self.grid.voxel_mm3 / 1000)
 
     @property
     def channels(self) -> list[str]:
@@ -90,11 +102,13 @@ def prepare(study: Study, zones: Volume) -> Prepared:
         _check_coverage(study.name(role), usable[gland].mean())
     inside = gland & known
     t2w = None
+    gain: Array | float = 1.0
     if study.t2w:
         t2w = np.nan_to_num(downsample(study.t2w, zones.grid).array)
         t2w /= np.median(t2w[gland & (t2w > 0)]) if (t2w[gland] > 0).any() else 1
         if zones.grid.shape[0] > 2:
-            hbv_values = hbv_values / coil_gain(adc_values, hbv_values / np.median(hbv_values[inside]), t2w, inside)
+            gain = coil_gain(adc_values, hbv_values / np.median(hbv_values[inside]), t2w, inside)
+            hbv_values = hbv_values / gain
     maps = quantitative_maps(study, zones.with_array(gland))
     images = ({"t2w": study.t2w} if study.t2w else {}) | {"adc": adc, "hbv": hbv}
     prepared = Prepared(
@@ -105,6 +119,7 @@ def prepare(study: Study, zones: Volume) -> Prepared:
         known=known,
         search=within_mm(gland, zones.grid, SEARCH_MARGIN_MM) & known,
         t2w=t2w,
+        gain=gain,
         motion_mm=shifts_mm.get("adc", np.zeros(3)),
         maps={name: values.resample(zones.grid).array for name, values in maps.items()},
         images=images,

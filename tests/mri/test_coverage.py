@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import special
 
-from benchmarks.perturbations import endorectal_coil, implant
+from benchmarks.perturbations import broad_cancer, broad_part, each, endorectal_coil, from_centre_mm, implant, scaled
 from pcadtool.errors import InputError
 from pcadtool.inputs.cases import read_cohort
 from pcadtool.inputs.masks.references import read_lesions
@@ -13,7 +14,7 @@ from pcadtool.inputs.studies import load_study
 from pcadtool.models.loader import bundled_model
 from pcadtool.mri.anatomy import segment
 from pcadtool.mri.coil import coil_gain
-from pcadtool.mri.coverage import FADED, T2W_ENDS
+from pcadtool.mri.coverage import FADED, T2W_ENDS, blind_spots
 from pcadtool.mri.detection import detect
 from pcadtool.mri.prepare import prepare
 from pcadtool.mri.quality import judge_quality, signal_to_noise
@@ -104,3 +105,49 @@ def test_signal_to_noise_of_known_noise(real):
     _, zones, _ = real
     image = zones.with_array(np.random.default_rng(0).normal(200, 10, zones.grid.shape).astype(np.float32))
     assert signal_to_noise(image, zones.with_array(zones.array > 0)) == pytest.approx(20, rel=0.03)
+
+
+def test_evening_out_a_coil_brings_no_lost_signal_back(real):
+    study, zones, _ = real
+
+    def fading(image):
+        return scaled(image, 0.01 + special.expit((from_centre_mm(image, zones)[1] + 2) / 5))
+
+    prepared = prepare(each(study, fading, ("t2w", "hbv")), zones)
+    assert np.ptp(prepared.gain) > 1
+    front = prepared.gland & (from_centre_mm(prepared, zones)[1] < -12)
+    assert blind_spots(prepared)[FADED][front].all()
+
+
+@pytest.fixture(scope="module")
+def large_benign(data):
+    (case,) = (case for case in read_cohort(data / "mri/studies.csv") if case.name == "ProstateX-0003")
+    study, _ = load_study(case)
+    return study, zones_of(study)
+
+
+@pytest.mark.parametrize(
+    ("part", "adc_um2_s", "high_b", "found"),
+    [
+        ("rear", 950, 1.4, True),
+        ("side", 950, 1.7, True),
+        ("peripheral zone", 950, 1.4, True),
+        ("rear", 1050, 1.3, False),
+    ],
+)
+def test_a_broad_cancer_cannot_hide_by_shifting_the_glands_level(large_benign, part, adc_um2_s, high_b, found):
+    study, zones = large_benign
+    cancer = broad_part(zones, part)
+    findings, maps = analyse(broad_cancer(study, zones, cancer, adc_um2_s, high_b), zones)
+    cancer, labels = cancer.resample(maps.zones.grid).array, maps.section_labels.array
+    filled = [s for s in findings.sections if 2 * cancer[labels == s.number].sum() > (labels == s.number).sum()]
+    assert len(filled) >= 12
+    assert "negative" not in {section.status for section in filled}
+    assert not found or sum(section.status == "positive" for section in filled) >= 12
+
+
+def test_no_real_benign_gland_is_taken_for_a_broad_cancer(data):
+    for case in read_cohort(data / "mri/studies.csv"):
+        if case.name[-4:] in ("0003", "0004", "0011"):  # the largest, the darkest, and that with most restriction
+            study, _ = load_study(case)
+            assert not prepare(study, zones_of(study)).broad.any()
