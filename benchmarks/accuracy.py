@@ -14,7 +14,7 @@ import numpy as np
 from scipy import ndimage, special, stats
 
 from benchmarks.pages import main
-from benchmarks.perturbations import PERTURBATIONS
+from benchmarks.perturbations import PERTURBATIONS, best_slice_alone
 from pcadtool.errors import InputError
 from pcadtool.evaluation.measure import CaseMeasures, Prediction, Truth, measure_case
 from pcadtool.evaluation.metrics import Summary
@@ -52,6 +52,7 @@ PAPERS = {
     "pca-vip": "voxel AUC 0.79 peripheral, 0.85 central",
 }
 SECTION_METRICS = ("sbe_cancer_slices", "section_sensitivity_cancer_slices", "section_specificity_cancer_slices")
+ONE_SLICE = "each cancer in its best slice alone"
 BASELINE = "untrained high b minus 1.5 ADC"
 
 
@@ -156,7 +157,9 @@ def on_studies(data, method="default", change="none"):
         study, zones = study_and_zones(case.name, data)
         model = unseen_model(data, method, case.patient)
         try:
-            if change != "none":
+            if change == ONE_SLICE:
+                study = best_slice_alone(study, read_lesions(case.path("lesions"), zones.grid))
+            elif change != "none":
                 study = PERTURBATIONS[change](study, zones)
                 zones = segment(study.t2w, bundled_model("anatomy").network("anatomy"))
             analysis = detect(prepare(study, zones), zones, model, "pirads")
@@ -314,7 +317,7 @@ def robustness(data):
         "Sectors not assessed",
         "Largest change of a score",
     )
-    for name in PERTURBATIONS:
+    for name in (*PERTURBATIONS, ONE_SLICE):
         scored = on_studies(data, "default", name)
         cases = measures_of(scored)
         hits = [hit for case in cases for hit in case.reported_hits]

@@ -6,7 +6,18 @@ import numpy as np
 import pytest
 from scipy import special
 
-from benchmarks.perturbations import broad_cancer, broad_part, each, endorectal_coil, from_centre_mm, implant, scaled
+from benchmarks.perturbations import (
+    best_slice_alone,
+    broad_cancer,
+    broad_part,
+    each,
+    endorectal_coil,
+    from_centre_mm,
+    implant,
+    motion,
+    scaled,
+    thick_slices,
+)
 from pcadtool.errors import InputError
 from pcadtool.inputs.cases import read_cohort
 from pcadtool.inputs.masks.references import read_lesions
@@ -87,7 +98,9 @@ def test_technical_parameters_are_met_missed_or_unknown(real):
     study, zones, _ = real
     stated = {
         "t2w": Acquisition(slice_thickness_mm=3.0000002, pixel_mm=(0.7, 0.5)),
-        "adc": Acquisition(slice_thickness_mm=5, pixel_mm=(2.6, 2), echo_ms=63, b_values=(50, 600)),
+        "adc": Acquisition(
+            slice_thickness_mm=5, pixel_mm=(2.6, 2), echo_ms=63, b_values=(50, 600), field_of_view_mm=200
+        ),
         "hbv": Acquisition(slice_thickness_mm=2, b_values=(1000,)),
     }
     images = {role: getattr(study, role) for role in stated}
@@ -151,3 +164,14 @@ def test_no_real_benign_gland_is_taken_for_a_broad_cancer(data):
         if case.name[-4:] in ("0003", "0004", "0011"):  # the largest, the darkest, and that with most restriction
             study, _ = load_study(case)
             assert not prepare(study, zones_of(study)).broad.any()
+
+
+@pytest.mark.parametrize("change", ["one slice", "thick slices", "motion"])
+def test_a_small_cancer_that_shows_in_one_slice_is_reported(real, change):
+    study, zones, cancer = real
+    if change == "one slice":
+        study = best_slice_alone(study, cancer)
+    else:
+        study = {"thick slices": thick_slices, "motion": motion}[change](study, zones)
+    _, maps = analyse(study, zones)
+    assert maps.lesion_labels.array[cancer.resample(maps.zones.grid).array > 0].any()

@@ -24,6 +24,10 @@ class OperatingPoint(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     full_support, unsupported_share
         The share of a probability that a neighbouring slice must reach to support it, and what is left of it if
         neither does.
+    least_share
+        No probability is lowered below this share of itself, so a plain focus in one slice is still reported.
+    thick_slice_mm
+        Diffusion slices this far apart can hold a whole small cancer, so nothing in them is lowered.
     confined
         Whether the published map is confined to the outlines.
     evidence
@@ -36,6 +40,8 @@ class OperatingPoint(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     threshold: float
     full_support: float = 1 / 3
     unsupported_share: float = 1.0
+    least_share: float = 0.0
+    thick_slice_mm: float | None = None
     confined: bool = False
     evidence: tuple[float, float] | None = None
     neighbour_sigma_mm: float = 0.0
@@ -60,6 +66,9 @@ def probabilities(scores: Array, prepared: Prepared, point: OperatingPoint) -> A
     probability = prepared.search / (1 + np.exp(-np.clip(log_odds, -30, 30)))
     if point.neighbour_sigma_mm:
         return _averaged(probability, prepared, point.neighbour_sigma_mm)
+    diffusion = prepared.images.get("adc")
+    if diffusion and point.thick_slice_mm and diffusion.grid.spacing_mm[0] >= point.thick_slice_mm:
+        return np.asarray(probability)
     return _supported(probability, prepared.known, point)
 
 
@@ -71,7 +80,8 @@ def _supported(probability: Array, known: Array, point: OperatingPoint) -> Array
     """
     padded = np.pad(np.where(known, probability, 1), [(1, 1), (0, 0), (0, 0)], constant_values=1)
     support = np.minimum(np.maximum(padded[:-2], padded[2:]) / point.full_support, probability)
-    return np.asarray(support + point.unsupported_share * (probability - support))
+    lowered = support + point.unsupported_share * (probability - support)
+    return np.asarray(np.maximum(lowered, point.least_share * probability))
 
 
 def _averaged(probability: Array, prepared: Prepared, sigma_mm: float) -> Array:

@@ -14,16 +14,17 @@ from pcadtool.errors import InputError
 from pcadtool.geometry import Array
 from pcadtool.mri.filters import CONNECTIVITY_26
 from pcadtool.mri.findings import describe
-from pcadtool.mri.methods.scores import NO_EVIDENCE, OperatingPoint, probabilities
+from pcadtool.mri.methods.scores import OperatingPoint, probabilities
 from pcadtool.mri.prepare import Prepared
 from pcadtool.mri.risk import score_log_odds
 from pcadtool.training.examples import Example
 from pcadtool.training.mri.cases import measure_example, share_within, unpack
 
-Scorer = Callable[[Prepared], Array]  # it may return NaN where it did not look
+Scorer = Callable[[Prepared], Array]
 Limits = Sequence[tuple[float, float]]
 LOWEST_THRESHOLD, HIGHEST_THRESHOLD = 0.01, 0.5
 MIN_EVIDENCE_PATIENTS = 10  # with cancer, and without
+_LEAST_SHARE, _THICK_SLICE_MM = 0.75, 4.5
 _MAX_EVIDENCE_SLOPE = 2.0
 _MAX_CALIBRATION_VOXELS = 2_000_000
 
@@ -51,7 +52,7 @@ def fit_operating_point(
     for example, scorer in held_out:
         prepared, lesions = unpack(example)
         scores = scorer(prepared).reshape(-1, *lesions.shape)
-        chosen = prepared.search & np.isfinite(scores[0]) & (rng.random(lesions.shape) < share)
+        chosen = prepared.search & (rng.random(lesions.shape) < share)
         voxels.append(np.vstack([scores[:, chosen], lesions[chosen] > 0]).T)
         scored.append((example, scores[:, prepared.search].astype(np.float16)))
     table = np.concatenate(voxels)
@@ -60,6 +61,8 @@ def fit_operating_point(
         threshold=HIGHEST_THRESHOLD,
         full_support=support.full,
         unsupported_share=support.unsupported_share,
+        least_share=_LEAST_SHARE,
+        thick_slice_mm=_THICK_SLICE_MM,
         confined=True,
     )
     peaks: list[float] = []
@@ -68,11 +71,11 @@ def fit_operating_point(
     for example, searched in scored:
         prepared, lesions = unpack(example)
         scores = np.zeros((len(searched), *lesions.shape), np.float32)
-        scores[:, prepared.search] = np.nan_to_num(searched, nan=NO_EVIDENCE)
+        scores[:, prepared.search] = searched
         probability = probabilities(scores, prepared, point)
         cancer, score = patients.get(patient := example.case.patient.casefold(), (False, 0.0))
         patients[patient] = (cancer or example.facts["positive"], max(score, float(probability.max())))
-        counts_false = example.facts["whole"] and np.isfinite(searched).all()
+        counts_false = example.facts["whole"]
         if not (counts_false or example.facts["positive"]):
             continue
         try:
