@@ -17,7 +17,7 @@ ALL = np.ones(IMAGE.shape, bool)
 
 
 def ours(name):
-    return FEATURES[name](Bank(IMAGE, ALL)).reshape(72, 72)
+    return FEATURES[name](Bank(IMAGE, ALL, step_mm=1)).reshape(72, 72)
 
 
 def test_the_bank_has_110_features_besides_intensity():
@@ -28,7 +28,7 @@ def test_the_bank_has_110_features_besides_intensity():
 @pytest.mark.parametrize("window", [3, 5, 7])
 def test_cooccurrence_equals_scikit_image(window):
     levels = np.random.default_rng(window).integers(LEVELS, size=(12, 14), dtype=np.uint8)
-    computed, half = cooccurrence(levels, window), window // 2
+    half = window // 2
     for row, column in ((3, 3), (5, 9), (8, 10)):
         patch = levels[row - half : row + half + 1, column - half : column + half + 1]
         matrix = feature.graycomatrix(patch, [1], np.arange(4) * np.pi / 4, LEVELS, symmetric=True).sum(
@@ -40,7 +40,20 @@ def test_cooccurrence_equals_scikit_image(window):
         for name, values in (("sum", i + j), ("difference", abs(i - j))):
             expected[f"{name}_entropy"] = stats.entropy(np.bincount(values, matrix.ravel()))
             expected[f"{name}_variance"] = np.repeat(values, matrix.ravel().astype(int)).var()
-        assert {name: values[row, column] for name, values in computed.items()} == pytest.approx(expected, abs=1e-3)
+        assert {name: value for name, (value,) in cooccurrence(patch[None]).items()} == pytest.approx(
+            expected, abs=1e-3
+        )
+
+
+@pytest.mark.parametrize("fineness", [1, 2, 3])
+def test_windows_have_the_papers_size_in_millimetres_whatever_the_pixels(fineness):
+    def ramp(count):  # rises by 0.01 a millimetre
+        return np.broadcast_to((np.arange(count) + 0.5) * 0.72 / count, (1, count, count))
+
+    bank = Bank(ramp(72), ALL, ramp(72 * fineness))
+    extent, mean = (values.reshape(72, 72)[5:-5, 5:-5] for values in bank.columns(["range", "mean"]))
+    np.testing.assert_allclose(extent, 0.01 * 2 * 0.375, atol=1e-6)
+    np.testing.assert_allclose(mean, ramp(72)[0, 5:-5, 5:-5], atol=1e-6)
 
 
 def test_gabor_and_sobel_equal_scikit_image():

@@ -1,4 +1,4 @@
-"""Haralick statistics of the grey-level co-occurrence matrix in a window around every pixel."""
+"""Haralick statistics of the grey-level co-occurrence matrix in small windows."""
 
 import numpy as np
 
@@ -24,31 +24,17 @@ def quantise(image: Array) -> Array:
     return np.asarray(np.clip(image * LEVELS, 0, LEVELS - 1), np.uint8)
 
 
-def cooccurrence(levels: Array, window: int) -> dict[str, Array]:
-    """Return each statistic of a 2D image of levels, over neighbours in four directions.
-
-    All windows' matrices are built at once, as box sums of one indicator image per bin.
-    """
-    padded = np.pad(levels, window // 2, mode="reflect")
-    rows, columns = levels.shape
+def cooccurrence(windows: Array) -> dict[str, Array]:
+    """Return each statistic of each (window, row, column) of levels, over neighbours in four directions."""
     pairs = (
-        ((window, window - 1), [(padded[:, :-1], padded[:, 1:])]),
-        ((window - 1, window), [(padded[:-1], padded[1:])]),
-        ((window - 1, window - 1), [(padded[:-1, :-1], padded[1:, 1:]), (padded[1:, :-1], padded[:-1, 1:])]),
+        (windows[:, :, :-1], windows[:, :, 1:]),
+        (windows[:, :-1], windows[:, 1:]),
+        (windows[:, :-1, :-1], windows[:, 1:, 1:]),
+        (windows[:, 1:, :-1], windows[:, :-1, 1:]),
     )
-    counts, total = np.zeros((rows, columns, len(_LOW)), np.uint8), 0
-    for (height, width), directions in pairs:
-        marks = np.zeros((*directions[0][0].shape, len(_LOW)), np.uint8)
-        offsets = np.arange(0, marks.size, len(_LOW))
-        for first, second in directions:
-            marks.ravel()[offsets + _BIN[first, second].ravel()] += 1
-        down = marks[:rows].copy()
-        for step in range(1, height):
-            down += marks[step : step + rows]
-        for step in range(width):
-            counts += down[:, step : step + columns]
-        total += height * width * len(directions)
-    shares = counts.reshape(rows * columns, -1) * np.float32(1 / total)
+    bins = np.hstack([_BIN[first, second].reshape(len(windows), -1) for first, second in pairs])
+    counts = np.bincount((bins + len(_LOW) * np.arange(len(bins))[:, None]).ravel(), minlength=len(bins) * len(_LOW))
+    shares = counts.reshape(len(bins), -1).astype(np.float32) / bins.shape[1]
     contrast, gap, homogeneity, level_sum, squared_sum, off_diagonal = _MOMENTS @ shares.T
     marginals = shares @ _MARGINALS.T
     sum_variance = np.maximum(squared_sum - level_sum**2, 0)
@@ -67,7 +53,7 @@ def cooccurrence(levels: Array, window: int) -> dict[str, Array]:
         contrast - gap**2,
         _entropy(marginals[:, 2 * LEVELS - 1 :]),
     )
-    return {name: value.reshape(rows, columns) for name, value in zip(STATISTICS, values, strict=True)}
+    return dict(zip(STATISTICS, values, strict=True))
 
 
 def _entropy(shares: Array) -> Array:

@@ -23,16 +23,18 @@ def landmarks(image: Array, gland: Array, count: int) -> Array:
     return np.asarray(np.percentile(image[gland], np.linspace(1, 99, count)))
 
 
-def standardise(image: Array, gland: Array, standard: Array) -> Array:
+def standardise(image: Array, gland: Array, standard: Array, values: Array | None = None) -> Array:
     """Map the gland's landmarks onto `standard`, linearly in between, and keep within 0 to 1.
 
-    With a few landmarks this is Nyúl's standardisation, and with many, histogram matching.
+    With a few landmarks this is Nyúl's standardisation, and with many, histogram matching. The mapping is applied
+    to the image, or else to `values`.
     """
     own = landmarks(image, gland, len(standard))
     span = own[-1] - own[0] + 1e-6
     room = standard[-1] - standard[0]
     ends = (own[0] - span * standard[0] / room, own[-1] + span * (1 - standard[-1]) / room)
-    return np.asarray(np.interp(image, [ends[0], *own, ends[1]], [0, *standard, 1]), np.float32)
+    values = image if values is None else values
+    return np.asarray(np.interp(values, [ends[0], *own, ends[1]], [0, *standard, 1]), np.float32)
 
 
 def mean_landmarks(each: list[Array]) -> list[float]:
@@ -49,6 +51,9 @@ def correct_bias(image: Array) -> Array:
     n4.SetNumberOfWorkUnits(1)
     corrected = sitk.GetArrayFromImage(n4.Execute(sitk.GetImageFromArray(coarse)))
     field = (coarse / corrected).reshape(len(image), *coarse.shape[-2:])
-    return np.asarray(
-        image / ndimage.zoom(field, np.divide(image.shape, field.shape), order=1, mode="nearest", grid_mode=True)
-    )
+    return np.asarray(image / enlarged(field, image.shape))
+
+
+def enlarged(image: Array, shape: tuple[int, ...]) -> Array:
+    """Return the same field with more pixels."""
+    return np.asarray(ndimage.zoom(image, np.divide(shape, image.shape), order=1, mode="nearest", grid_mode=True))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import numpy as np
@@ -12,13 +12,20 @@ from scipy import fft, ndimage
 from pcadtool.geometry import Array, bounding_box
 from pcadtool.mri.features.cooccurrence import STATISTICS, cooccurrence, quantise
 
-WINDOWS = (3, 5, 7)
+PAPER_PIXEL_MM = 120 / 320  # its T2w's field over its matrix
+WINDOWS = (3, 5, 7)  # in the paper's pixels: 1.1, 1.9 and 2.6 mm
 GABOR_WAVELENGTHS_PX = (2.83, 4.0, 5.66, 8.0, 11.31, 16.0)
 GABOR_ANGLES_DEG = tuple(22.5 * step for step in range(8))
 _GABOR_REACH_PX = 27
 _SOBEL = np.array([[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]])
 _SOBEL_DIAGONAL = np.array([[-2, -1, 0], [-1, 0, 1], [0, 1, 2]])
 _KIRSCH = np.array([[-3, -3, 5], [-3, 0, 5], [-3, -3, 5]])
+_FIRST_ORDER: dict[str, Callable[..., Array]] = {
+    "mean": np.mean,
+    "median": np.median,
+    "deviation": np.std,
+    "range": np.ptp,
+}
 _KERNELS = {
     "sobel_x": _SOBEL,
     "sobel_y": _SOBEL.T,
@@ -27,38 +34,53 @@ _KERNELS = {
     "kirsch_x": _KIRSCH,
     "kirsch_y": _KIRSCH.T,
     "kirsch_xy": np.array([[-3, -3, -3], [-3, 0, 5], [-3, 5, 5]]),
-    "gradient_x": np.array([[-0.5, 0, 0.5]]),
-    "gradient_y": np.array([[-0.5], [0], [0.5]]),
+    "gradient_x": np.outer([0, 1, 0], [-0.5, 0, 0.5]),
+    "gradient_y": np.outer([-0.5, 0, 0.5], [0, 1, 0]),
 }
 
 
 class Bank:
-    """The features of one image, (slice, row, column) with values from 0 to 1, at the voxels of a mask."""
+    """The features of one image, (slice, row, column) with 1 mm pixels and values from 0 to 1, at a mask's voxels.
 
-    def __init__(self, image: Array, mask: Array) -> None:
+    Parameters
+    ----------
+    detail, step_mm
+        Windows are read from `detail`, the same field with as many or more pixels, at points `step_mm` apart.
+    """
+
+    def __init__(self, image: Array, mask: Array, detail: Array | None = None, step_mm: float = PAPER_PIXEL_MM) -> None:
         slices = bounding_box(mask)[0]
-        self.image, self.mask = image[slices].astype(np.float32), mask[slices]
-        self._families: dict[tuple[str, int], dict[str, Array]] = {}
+        self.image, self.mask, self._step_mm = image[slices].astype(np.float32), mask[slices], step_mm
+        self._detail = self.image if detail is None else detail[slices].astype(np.float32)
+        self._haralick: dict[int, dict[str, Array]] = {}
 
     def columns(self, names: Iterable[str]) -> list[Array]:
         return [FEATURES[name](self) for name in names]
 
-    def filtered(self, function: Callable[..., Array], **options: object) -> Array:
-        return np.asarray(function(self.image, axes=(1, 2), **options)[self.mask])
+    def _windows(self, size: int, border: str) -> Iterator[Array]:
+        """Yield (voxel, row, column) for each slice."""
+        offsets_mm = (np.indices((size, size)) - size // 2) * self._step_mm
+        scale = np.divide(self._detail.shape[1:], self.image.shape[1:]).reshape(2, 1, 1, 1)
+        for plane, mask in zip(self._detail, self.mask, strict=True):
+            if mask.any():
+                points_mm = np.array(np.nonzero(mask))[..., None, None] + offsets_mm[:, None]
+                yield ndimage.map_coordinates(plane, (points_mm + 0.5) * scale - 0.5, order=1, mode=border)
 
-    def deviation(self) -> Array:
-        squares = ndimage.uniform_filter(self.image**2, 3, axes=(1, 2))[self.mask]
-        return np.asarray(np.sqrt(np.maximum(squares - FEATURES["mean"](self) ** 2, 0)))
+    @functools.cached_property
+    def _smallest_windows(self) -> Array:
+        return np.concatenate(list(self._windows(3, "reflect")))
+
+    def first_order(self, statistic: Callable[..., Array]) -> Array:
+        return statistic(self._smallest_windows, axis=(1, 2))
+
+    def correlated(self, kernel: Array) -> Array:
+        return np.tensordot(self._smallest_windows, kernel.astype(np.float32))
 
     def haralick(self, statistic: str, window: int) -> Array:
-        if ("haralick", window) not in self._families:
-            parts = []
-            for plane, mask in zip(quantise(self.image), self.mask, strict=True):
-                if mask.any():
-                    box = bounding_box(mask, window // 2)
-                    parts.append({name: v[mask[box]] for name, v in cooccurrence(plane[box], window).items()})
-            self._families["haralick", window] = {name: np.concatenate([p[name] for p in parts]) for name in STATISTICS}
-        return self._families["haralick", window][statistic]
+        if window not in self._haralick:
+            parts = [cooccurrence(quantise(windows)) for windows in self._windows(window, "mirror")]
+            self._haralick[window] = {name: np.concatenate([part[name] for part in parts]) for name in STATISTICS}
+        return self._haralick[window][statistic]
 
     @functools.cached_property
     def _spectrum(self) -> tuple[Array, tuple[int, int]]:
@@ -90,11 +112,8 @@ class Bank:
 
 FEATURES: dict[str, Callable[[Bank], Array]] = {
     "intensity": lambda bank: bank.image[bank.mask],
-    "mean": partial(Bank.filtered, function=ndimage.uniform_filter, size=3),
-    "median": partial(Bank.filtered, function=ndimage.median_filter, size=3),
-    "deviation": Bank.deviation,
-    "range": lambda bank: bank.filtered(ndimage.maximum_filter, size=3) - bank.filtered(ndimage.minimum_filter, size=3),
-    **{name: partial(Bank.filtered, function=ndimage.correlate, weights=kernel) for name, kernel in _KERNELS.items()},
+    **{name: partial(Bank.first_order, statistic=statistic) for name, statistic in _FIRST_ORDER.items()},
+    **{name: partial(Bank.correlated, kernel=kernel) for name, kernel in _KERNELS.items()},
     "gradient": lambda bank: np.hypot(*bank.columns(["gradient_x", "gradient_y"])),
     **{f"{s}_{w}": partial(Bank.haralick, statistic=s, window=w) for w in WINDOWS for s in STATISTICS},
     **{

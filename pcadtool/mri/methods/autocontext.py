@@ -59,13 +59,18 @@ class Appearance:
 
 
 def predict(prepared: Prepared, model: Model) -> Array:
+    return probabilities(scores(prepared, model), prepared, OperatingPoint.of(model))
+
+
+def scores(prepared: Prepared, model: Model) -> Array:
+    """Return log-odds that stay finite when the trees are unanimous."""
     parameters = model.parameters
     encoders = {
         name: model.network(f"encoder-{name}") for name in model.channels if "learned" in parameters["features"]
     }
     appearance = Appearance(parameters["features"], parameters["depth"], parameters["landmarks"], encoders)
     forests = [model.network(f"forest-{level}") for level in range(parameters["forests"])]
-    return probabilities(scores_of(cascade(prepared, appearance, forests)), prepared, OperatingPoint.of(model))
+    return logit(0.01 + 0.98 * cascade(prepared, appearance, forests))
 
 
 def cascade(
@@ -85,8 +90,3 @@ def cascade(
 
 def with_context(rows: Array, context: Array | None, mask: Array) -> Array:
     return rows if context is None else np.concatenate([rows, patches.patches(context[None], mask)], axis=1)
-
-
-def scores_of(votes: Array) -> Array:
-    """Return log-odds that stay finite when the trees are unanimous."""
-    return logit(0.01 + 0.98 * votes.astype(np.float32))

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from pcadtool.geometry import Array
+from pcadtool.geometry import Array, Grid, Volume
 from pcadtool.models.loader import Model
-from pcadtool.mri.features.intensity import channel, correct_bias, standardise
+from pcadtool.mri.features.intensity import channel, correct_bias, enlarged, standardise
 from pcadtool.mri.features.texture import FEATURES, Bank
-from pcadtool.mri.filters import local_mean, nearest_label
+from pcadtool.mri.filters import downsample, local_mean, nearest_label
 from pcadtool.mri.methods.scores import NO_EVIDENCE, OperatingPoint, logit, probabilities
 from pcadtool.mri.perfusion import SAMPLE_TIMES_S
 from pcadtool.mri.prepare import Prepared
@@ -31,7 +31,8 @@ def predict(prepared: Prepared, model: Model) -> Array:
 def scores(prepared: Prepared, model: Model) -> Array:
     selected = model.parameters["selected"]
     names = sorted({name for chosen in selected.values() for name in chosen})
-    table = features(prepared, names, model.parameters["landmarks"])
+    step_mm = model.parameters.get("window_step_mm", 1.0)  # models up to format 3 counted in prepared pixels
+    table = features(prepared, names, model.parameters["landmarks"], step_mm)
     zones, log_odds = zone_of_voxels(prepared), np.full(len(table), NO_EVIDENCE, np.float32)
     for zone, label in ZONES.items():
         if (zones == label).any():
@@ -57,11 +58,34 @@ def corrected(prepared: Prepared, sequence: str) -> tuple[Array, Array]:
     return correct_bias(image) if sequence == "t2w" else image, gland
 
 
-def features(prepared: Prepared, names: Sequence[str], standards: Mapping[str, Sequence[float]]) -> Array:
+def fine_grid(grid: Grid) -> Grid:
+    return grid.respaced(grid.spacing_mm / [1, 2, 2])
+
+
+def fine_t2w(prepared: Prepared) -> Volume:
+    """Return the T2w with 0.5 mm pixels over the prepared field, and 0 where it was not imaged."""
+    grid = fine_grid(prepared.grid)
+    return Volume(np.nan_to_num(downsample(prepared.images["t2w"], grid).array), grid)
+
+
+def _bank(prepared: Prepared, sequence: str, standard: Array, step_mm: float) -> Bank:
+    image, gland = corrected(prepared, sequence)
+    detail = None
+    if sequence == "t2w" and step_mm < 1:  # diffusion has no detail below the prepared pixels
+        fine, plain = fine_t2w(prepared).array, channel(prepared, "t2w")[0]
+        level = np.median(fine[(enlarged(gland.astype(np.float32), fine.shape) > 0.5) & (fine > 0)])
+        evened = fine * np.median(plain[gland]) / level * enlarged(image / np.maximum(plain, 1e-6), fine.shape)
+        detail = standardise(image, gland, standard, np.where(fine > 0, evened, enlarged(image, fine.shape)))
+    return Bank(standardise(image, gland, standard), prepared.search, detail, step_mm)
+
+
+def features(
+    prepared: Prepared, names: Sequence[str], standards: Mapping[str, Sequence[float]], step_mm: float
+) -> Array:
     """Return a row per searched voxel. Only the named features, such as `adc.entropy_5`, are computed."""
     wanted = [name.split(".", 1) for name in names]
     banks = {
-        sequence: Bank(standardise(*corrected(prepared, sequence), np.array(standards[sequence])), prepared.search)
+        sequence: _bank(prepared, sequence, np.array(standards[sequence]), step_mm)
         for sequence in {sequence for sequence, _ in wanted} - {"dce"}
     }
     table = np.empty((np.count_nonzero(prepared.search), len(names)), np.float32, order="F")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -30,7 +31,7 @@ from pcadtool.training.trainer import Fit
 LAYERS = (160, 80, 40)
 _RING_GAP_PX = 2
 _MAX_SAMPLES = 100_000
-_MAX_IN_FULL = 20  # whole studies of which every slice is looked at, to count false positives on
+_FITS = 4  # three for the calibration, and the model
 
 
 class AutocontextTrainer(DetectorTrainer):
@@ -40,14 +41,20 @@ class AutocontextTrainer(DetectorTrainer):
     choices = {"features": autocontext.FEATURE_KINDS}
 
     def fit(self, examples: Sequence[Example], fit: Fit) -> Json:
-        splits = list(inner_splits(examples, 2, fit.seed))
-        usable = [example for _, unseen in splits for example in unseen]
-        channels = common_channels(usable, ("t2w", "adc", "hbv"))
+        channels = common_channels([e for e in examples if e.facts["outlined"]], ("t2w", "adc", "hbv"))
+        depth, parts = 3 if all_whole(examples) else 1, itertools.count()
+
+        def fit_part(part: Sequence[Example], folder: Path) -> Json:
+            return self._cascade(part, channels, depth, replace(fit.part(next(parts), _FITS), folder=folder))
+
+        return self.fit_and_calibrate(examples, fit, channels, fit_part, autocontext.scores)
+
+    def _cascade(self, usable: Sequence[Example], channels: Sequence[str], depth: int, fit: Fit) -> Json:
         standards = {
             name: mean_landmarks([landmarks(*channel(unpack(e)[0], name), autocontext.LANDMARKS) for e in usable])
             for name in channels
         }
-        plain = Appearance("intensity", 3 if all_whole(usable) else 1, standards, {})
+        plain = Appearance("intensity", depth, standards, {})
         rng, with_cancer = np.random.default_rng(fit.seed), [e for e in usable if e.facts["positive"]]
         samples = {e.path: _samples(e, _MAX_SAMPLES // len(with_cancer), rng) for e in with_cancer}
         appearance = replace(plain, kind=self.options["features"])
@@ -59,27 +66,21 @@ class AutocontextTrainer(DetectorTrainer):
         # A forest nearly memorises its samples, so the context that trains the next one comes from
         # forests that have not seen the patient, as it will in detection.
         context: dict[Path, Array] = {}
-        in_full = sorted(e.path for e in usable if e.facts["whole"])[:_MAX_IN_FULL]
-        for level in range(self.options["forests"]):
+        levels = self.options["forests"]
+        for level in range(levels):
             tables = {e.path: _table(e, appearance, samples[e.path], context.get(e.path)) for e in with_cancer}
             forest, rows = self._forest(list(tables.values()), fit.seed + level)
             export_classifier(forest, rows, fit.folder / f"forest-{level}.onnx")
-            for seen, unseen in splits:
-                forest, _ = self._forest([tables[e.path] for e in seen if e.path in tables], fit.seed + level)
+            for seen, unseen in inner_splits(with_cancer, 2, fit.seed) if level + 1 < levels else ():
+                # A lone patient has no others to learn from.
+                other = self._forest([tables[e.path] for e in seen], fit.seed + level)[0] if seen else forest
                 for e in unseen:
-                    prepared = unpack(e)[0] if e.path in in_full else _thinned(e)
-                    votes = autocontext.cascade(prepared, appearance, [forest.predict_proba], context.get(e.path))
-                    looked = prepared.search.any(axis=(1, 2), keepdims=True)
-                    context[e.path] = np.where(looked, votes, np.nan).astype(np.float16)
-            fit.advance((level + 1) / self.options["forests"])
-        held_out = [(e, lambda _, votes=context[e.path]: autocontext.scores_of(votes)) for e in usable]
-        parameters = {
-            "features": appearance.kind,
-            "depth": plain.depth,
-            "forests": self.options["forests"],
-            "landmarks": standards,
-        }
-        return {"channels": channels, "parameters": parameters | self.operating_point(held_out)}
+                    votes = autocontext.cascade(
+                        _cancer_slices(e), appearance, [other.predict_proba], context.get(e.path)
+                    )
+                    context[e.path] = votes.astype(np.float16)
+            fit.advance((level + 1) / levels)
+        return {"features": appearance.kind, "depth": depth, "forests": levels, "landmarks": standards}
 
     def _forest(self, tables: Sequence[tuple[Array, Array]], seed: int) -> tuple[RandomForestClassifier, Array]:
         rows, labels = (np.concatenate(part) for part in zip(*tables, strict=True))
@@ -141,11 +142,10 @@ def ring(cancer: Array, allowed: Array) -> Array:
     return np.asarray((distance > _RING_GAP_PX) & (distance <= beyond.max(initial=0)))
 
 
-def _thinned(example: Example) -> Prepared:
-    """Keep the slices with cancer and every fourth of the others: held-out maps are most of the work."""
+def _cancer_slices(example: Example) -> Prepared:
+    """Search only the slices that samples are drawn from."""
     prepared, lesions = unpack(example)
-    kept = lesions.any(axis=(1, 2)) | (np.arange(len(lesions)) % 4 == len(lesions) // 2 % 4)
-    return replace(prepared, search=prepared.search & kept[:, None, None])
+    return replace(prepared, search=prepared.search & lesions.any(axis=(1, 2), keepdims=True))
 
 
 def _samples(example: Example, most: int, rng: np.random.Generator) -> Array:

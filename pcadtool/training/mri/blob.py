@@ -18,7 +18,8 @@ from pcadtool.mri.methods.scores import logit
 from pcadtool.training.examples import Example
 from pcadtool.training.graphs import export_discriminant
 from pcadtool.training.mri.cases import all_whole, common_channels, unpack
-from pcadtool.training.mri.detector import USUAL_AIM, DetectorTrainer
+from pcadtool.training.mri.detector import DetectorTrainer
+from pcadtool.training.mri.operating_point import Aim
 from pcadtool.training.mri.selection import fisher_ratios, floating_forward, left_out_auc
 from pcadtool.training.trainer import Fit
 
@@ -26,7 +27,8 @@ from pcadtool.training.trainer import Fit
 class BlobTrainer(DetectorTrainer):
     method = "blob"
     summary = "Vos et al. 2012: dark blobs on ADC, quartiles in a sphere around each, and two linear discriminants."
-    defaults = {"classifier": "lda"} | USUAL_AIM
+    # The last point of the paper's FROC curve. Small cancers are found only at such a cost.
+    defaults = {"classifier": "lda"} | Aim(sensitivity=0.88, false_positives=5.0)._asdict()
     choices = {"classifier": ("lda", "peak")}
     quantitative = True
 

@@ -7,17 +7,21 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 
 from pcadtool.evaluation.measure import CaseMeasures, Prediction, Truth, measure_case
-from pcadtool.geometry import Array
+from pcadtool.geometry import Array, Volume
 from pcadtool.mri.findings import Analysis
+from pcadtool.mri.methods.pca_vip import fine_grid, fine_t2w
 from pcadtool.mri.prepare import Prepared
 from pcadtool.training.examples import Arrays, Example, leave_out, pack_grid, split_by_patient, unpack_grid
 
 _PREPARED = ("zones", "adc", "hbv", "known", "search", "t2w")
 
 
-def pack(prepared: Prepared, lesions: Array) -> Arrays:
+def pack(prepared: Prepared, lesions: Array, *, detail: bool = False) -> Arrays:
+    """`detail` adds the finer T2w that texture windows are read from."""
     arrays = {name: array for name in _PREPARED if (array := getattr(prepared, name)) is not None}
     arrays |= {"grid": pack_grid(prepared.grid), "lesions": lesions}
+    if detail and prepared.t2w is not None:
+        arrays["fine_t2w"] = fine_t2w(prepared).array
     return arrays | {f"map.{name}": values for name, values in prepared.maps.items()}
 
 
@@ -34,7 +38,9 @@ def unpack(example: Example) -> tuple[Prepared, Array]:
     arrays = example.arrays()
     maps = {name.removeprefix("map."): values for name, values in arrays.items() if name.startswith("map.")}
     zones, adc, hbv, known, search = (arrays[name] for name in _PREPARED if name != "t2w")
-    prepared = Prepared(unpack_grid(arrays["grid"]), zones, adc, hbv, known, search, arrays.get("t2w"), maps=maps)
+    grid = unpack_grid(arrays["grid"])
+    images = {"t2w": Volume(arrays["fine_t2w"], fine_grid(grid))} if "fine_t2w" in arrays else {}
+    prepared = Prepared(grid, zones, adc, hbv, known, search, arrays.get("t2w"), maps=maps, images=images)
     return prepared, arrays["lesions"]
 
 

@@ -39,14 +39,14 @@ USUAL_AIM = Aim(sensitivity=0.8, false_positives=2.0)._asdict()
 class DetectorTrainer(Trainer):
     compared_by = ("picai_score", "lesion_sensitivity", "false_positives_per_study")
     channels: Sequence[str] = ("adc", "hbv")
-    quantitative = False  # whether it can use DCE and relaxation maps
+    quantitative = False  # whether it can use DCE, relaxation maps and the T2w's detail
     support = Support()
     weight_limits: Limits = ((1e-3, np.inf),)  # for each volume that a scorer returns
     scheme = "grid"  # of the cross-validated section figures
 
     @property
     def recipe(self) -> str:
-        return "detector with maps" if self.quantitative else "detector"
+        return "detector with maps and detail" if self.quantitative else "detector"
 
     def prepare(self, case: Case) -> tuple[Arrays, Facts]:
         study, _ = load_study(case, extras=EXTRAS if self.quantitative else ())
@@ -65,7 +65,7 @@ class DetectorTrainer(Trainer):
         else:
             lesions, names = read_lesion_mask(path, zones.grid, case.lesion_segments(self.lesion_segments), label)
             check_placement(lesions, zones)
-        arrays = pack(prepared, lesions.resample(prepared.grid).array)
+        arrays = pack(prepared, lesions.resample(prepared.grid).array, detail=self.quantitative)
         positive = bool(arrays["lesions"][prepared.search].any())
         if lesions.array.any() and not positive and prepared.grid.shape[0] > 1:
             raise InputError("its lesions lie outside the gland; check that the mask belongs to these images")

@@ -7,31 +7,35 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
-from sklearn.naive_bayes import GaussianNB
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import KBinsDiscretizer, StandardScaler
 
 from pcadtool.geometry import Array
 from pcadtool.models.card import Json
 from pcadtool.mri.features.intensity import landmarks, mean_landmarks
+from pcadtool.mri.features.texture import PAPER_PIXEL_MM
 from pcadtool.mri.methods import pca_vip as method
 from pcadtool.outputs.pages import render
 from pcadtool.training.examples import Example
 from pcadtool.training.graphs import export_classifier
 from pcadtool.training.mri import selection
 from pcadtool.training.mri.cases import common_channels, sample_voxels, unpack
-from pcadtool.training.mri.detector import USUAL_AIM, DetectorTrainer
+from pcadtool.training.mri.detector import DetectorTrainer
+from pcadtool.training.mri.operating_point import Aim
 from pcadtool.training.trainer import REPORT, Fit
 
 _MAX_VOXELS = 100_000
 _MIN_ZONE_VOXELS = 20
 _STABILITY_VOXELS = 3000
+_HISTOGRAM_BINS = 16
+_AIM = Aim(sensitivity=0.88, false_positives=8.0)  # small cancers are found only at such a cost
 
 
 class PcaVipTrainer(DetectorTrainer):
     method = "pca-vip"
     summary = "Ginsburg et al. 2015: texture features ranked by PCA-VIP, and a classifier for each zone on the best."
-    defaults = {"classifier": "logistic", "features": 10, "repeats": 30} | USUAL_AIM
+    defaults = {"classifier": "logistic", "features": 10, "repeats": 30} | _AIM._asdict()
     choices = {"classifier": ("logistic", "bayes")}
     quantitative = True
 
@@ -48,9 +52,9 @@ class PcaVipTrainer(DetectorTrainer):
         for done, example in enumerate(usable, 1):
             samples[example.path] = sample_voxels(
                 [unpack(example)],
-                lambda p: np.column_stack([method.features(p, names, standards), method.zone_of_voxels(p)]).astype(
-                    np.float32
-                ),
+                lambda p: np.column_stack(
+                    [method.features(p, names, standards, PAPER_PIXEL_MM), method.zone_of_voxels(p)]
+                ).astype(np.float32),
                 rng,
                 benign_share=per_case / example.arrays()["search"].sum(),
                 per_case=per_case,
@@ -69,13 +73,10 @@ class PcaVipTrainer(DetectorTrainer):
             for zone, label in method.ZONES.items():
                 table, cancer = voxels(part, label)
                 best = self._best(table, cancer)
-                classifier = (
-                    LogisticRegression(max_iter=1000) if self.options["classifier"] == "logistic" else GaussianNB()
-                )
-                fitted = make_pipeline(StandardScaler(), classifier).fit(table[:, best], cancer)
+                fitted = classifier(self.options["classifier"]).fit(table[:, best], cancer)
                 export_classifier(fitted, table[:, best], folder / f"{zone}.onnx")
                 selected[zone] = [names[index] for index in best]
-            return {"landmarks": standards, "selected": selected}
+            return {"landmarks": standards, "selected": selected, "window_step_mm": PAPER_PIXEL_MM}
 
         report = {}
         for zone, label in method.ZONES.items():
@@ -94,6 +95,14 @@ class PcaVipTrainer(DetectorTrainer):
             step = len(table) // _STABILITY_VOXELS + 1
             by_mrmr.append(selection.mrmr(table[::step], cancer[::step], len(by_vip[-1])))
         return {"PCA-VIP": round(selection.mean_jaccard(by_vip), 3), "mRMR": round(selection.mean_jaccard(by_mrmr), 3)}
+
+
+def classifier(name: str) -> Pipeline:
+    if name == "logistic":
+        return make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    # Naive Bayes with a histogram as each density: every feature puts one count into one of its bins.
+    bins = KBinsDiscretizer(_HISTOGRAM_BINS, encode="onehot-dense", strategy="kmeans", random_state=0)
+    return make_pipeline(bins, MultinomialNB())
 
 
 def _two_thirds(examples: Sequence[Example], rng: np.random.Generator) -> list[Example]:
