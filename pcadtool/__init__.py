@@ -1,10 +1,14 @@
 """Find prostate cancer in MRI and on slides, and write DICOM that viewers import. Research use only."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING
 
 __version__ = "0.3.0"
 __all__ = ["Images", "MriResult", "PcadError", "Result", "SlideResult", "detect", "load"]
+
+if sys.platform == "win32":  # results are locked and published with calls that Windows lacks
+    sys.exit("error: pcadtool does not run on Windows itself; install it in WSL 2, or use its container")
 
 if TYPE_CHECKING:
     from pcadtool.api import Images, MriResult, PcadError, Result, SlideResult, detect, load

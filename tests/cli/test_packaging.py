@@ -52,3 +52,10 @@ def test_installed_outside_the_checkout_without_torch(origin, study, tmp_path):
     assert not list(tmp_path.glob("env/lib/*/site-packages/torch"))
     assert "1 lesion suspicious" in shell("env/bin/pcadtool", "detect", study, "-o", "out")
     assert (tmp_path / "env/share/man/man1/pcadtool-detect.1").exists()
+
+
+def test_windows_is_told_what_to_use():
+    code = "import sys; sys.platform = 'win32'; import pcadtool.cli"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
+    assert "WSL" in done.stderr
