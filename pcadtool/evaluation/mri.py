@@ -21,6 +21,7 @@ from pcadtool.geometry import AXIAL_AXES, Grid, Volume, bounding_box
 from pcadtool.inputs.cohorts import cells
 from pcadtool.inputs.masks import references as masks
 from pcadtool.inputs.masks.files import naming, read_segments
+from pcadtool.inputs.masks.segment import StudyFacts
 from pcadtool.inputs.volumes.files import is_volume, read_volume_file
 from pcadtool.mri.candidates import find_candidates
 from pcadtool.mri.filters import CONNECTIVITY_26
@@ -48,8 +49,9 @@ def measure_study(
     if review:
         pieces, label = [_readers_lesions(review)], None
     elif prediction.detections:
+        chosen, facts = reference.case.lesion_segments(rules.lesion_segments), _facts(result)
         for path in reference.lesions:
-            found, taken = masks.lesion_masks(path, grid, reference.case.lesion_segments(rules.lesion_segments), label)
+            found, taken = masks.lesion_masks(path, grid, chosen, label, facts)
             pieces, names = pieces + found, names + taken
     if not all(piece.grid.matches(grid) for piece in pieces):
         # A SEG or a cropped map spans only part of the study; what it leaves out it has missed.
@@ -74,6 +76,15 @@ def measure_study(
     if grade and len(measures.lesions) == 1 and measures.lesions[0].grade not in GRADES:
         measures.lesions = [measures.lesions[0]._replace(grade=int(grade[1]))]
     return measures
+
+
+def _facts(result: Result | Sequence[Path]) -> StudyFacts:
+    """Our map of a DICOM study names each of its T2w images, with its position."""
+    if not isinstance(result, MriResult):
+        return StudyFacts()
+    return StudyFacts.of(
+        result.maps.zones, next(result.folder.glob("probability.dcm"), None) if result.folder else None
+    )
 
 
 def _zones(reference: Reference, grid: Grid) -> Volume | None:

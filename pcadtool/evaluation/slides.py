@@ -21,7 +21,7 @@ from pcadtool.geometry import Array, Volume
 from pcadtool.inputs.cohorts import cells
 from pcadtool.inputs.masks.geojson import Shape, paint
 from pcadtool.inputs.masks.references import merge
-from pcadtool.inputs.masks.slide_masks import read_slide_lesions, read_slide_shapes
+from pcadtool.inputs.masks.slide_masks import is_geojson, read_slide_lesions, read_slide_shapes
 from pcadtool.mri.filters import CONNECTIVITY_26
 from pcadtool.results.result import SlideResult
 from pcadtool.results.review import DETECTED
@@ -92,7 +92,11 @@ def _against_outlines(
     reference: Reference, result: SlideResult, prediction: Prediction, cores: Array, label: bool | None, rules: Rules
 ) -> tuple[CaseMeasures, list[bool | None]]:
     layout, chosen = _layout(result), reference.case.lesion_segments(rules.lesion_segments)
-    masks = [read_slide_lesions(path, layout, CELL_UM, chosen, label) for path in reference.lesions]
+    # A drawn outline may be loose. A picture is left as it is, lest tissue that we missed drop out of the truth.
+    masks = [
+        read_slide_lesions(path, layout, CELL_UM, chosen, label, tissue=cores > 0 if is_geojson(path) else None)
+        for path in reference.lesions
+    ]
     cancer = merge([mask.volume for mask in masks], layout.grid(CELL_UM), "the reference")
     measures = measure_case(reference.case, prediction, Truth(cancer, _tissue(prediction), label), None)
     measures.names = tuple(name for mask in masks for name in mask.names)

@@ -19,6 +19,10 @@ _SPELLINGS = {
     "age": r"age[ _]*[(\[]?(y|years)[)\]]?",
 }
 _THOUSAND_OR_DECIMAL = re.compile(r"[1-9]\d{0,2}[.,]\d{3}(?![\d.,eE])")
+_IDENTIFIERS = ("case", "patient", "accession", "specimen")
+_SCIENTIFIC = re.compile(r"(?i)\d([.,]\d+e\+?|e\+)\d\d?|#{3,}")  # or the hashes of a narrow column
+# A spreadsheet shows 6 digits of a number that has 12 or more, and keeps 15 of any.
+_KEPT_DIGITS = {12: 6, 16: 15}
 
 
 def column_name(heading: str) -> str:
@@ -61,9 +65,26 @@ def read_rows(path: Path) -> list[dict[str, str]]:
     problems += _ambiguous_psa(
         {line: row.get("psa", "") for (line, _), row in zip(records, rows, strict=True)}, delimiter
     )
+    problems += _rounded_identifiers({line: row for (line, _), row in zip(records, rows, strict=True)})
     if problems or not rows:
         raise InputError(f"{path}: {'; '.join(problems[:5]) or 'it has no cases; add a row for each'}")
     return rows
+
+
+def _rounded_identifiers(rows: dict[int, dict[str, str]]) -> list[str]:
+    """Rounding gives different patients one number. Trailing zeros prove it if all long numbers have them."""
+    problems = []
+    for column in _IDENTIFIERS:
+        cells = {line: row[column] for line, row in rows.items() if column in row}
+        rounded = {line for line, cell in cells.items() if _SCIENTIFIC.fullmatch(cell)}
+        for length, kept in _KEPT_DIGITS.items():
+            long = {line: cell for line, cell in cells.items() if cell.isdecimal() and len(cell) >= length}
+            if re.fullmatch("0{3,}", "".join(cell[kept:] for cell in set(long.values()))):
+                rounded |= long.keys()
+        if rounded:
+            more = f" and {len(rounded) - 1} more have" if len(rounded) > 1 else " has"
+            problems.append(f"line {min(rounded)}{more} a `{column}` that a spreadsheet has rounded")
+    return [f"{', '.join(problems)}; format such columns as text, and enter the numbers again"] * bool(problems)
 
 
 def _ambiguous_psa(cells: dict[int, str], delimiter: str) -> list[str]:

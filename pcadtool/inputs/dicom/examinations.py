@@ -19,6 +19,7 @@ Image = tuple[File, FileIdentity]
 # What tells examinations apart, the surest first.
 _MARKS: dict[str, Callable[[FileIdentity], str]] = {
     "patient ID": lambda identity: identity.patient_id,
+    "issuer of patient ID": lambda identity: identity.patient_issuer,
     "study date": lambda identity: identity.date,
     "study time": lambda identity: identity.time,
     "acquisition date": lambda identity: identity.day,
@@ -27,6 +28,7 @@ _MARKS: dict[str, Callable[[FileIdentity], str]] = {
 }
 _PATIENT: dict[str, Callable[[Attributes], str]] = {
     "PatientName": lambda image: image.text("PatientName").partition("=")[0].strip("^ ").casefold(),
+    "IssuerOfPatientID": lambda image: image.text("IssuerOfPatientID"),
     "PatientBirthDate": lambda image: image.text("PatientBirthDate"),
 }
 _DIFFUSION = {Kind.ADC, Kind.DWI, Kind.CALCULATED}

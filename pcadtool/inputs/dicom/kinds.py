@@ -50,6 +50,7 @@ def kind_of(frames: Sequence[Frame], image_type: frozenset[str], has_b_values: b
     suggested = "" if several_b or ("TRACEW" in image_type and "ADC" not in coded) else described
     diffusion = diffusion or bool(vendors.DIFFUSION.search(described))
     names_adc = bool(vendors.ADC.search(f"{coded} {suggested}"))
+    names_adc |= not several_b and vendors.is_in_adc_units(first, suggested)
     if (diffusion or echo_planar or names_adc) and vendors.OTHER_MAP.search(f"{coded} {suggested}"):
         return Kind.OTHER_MAP
     if names_adc:

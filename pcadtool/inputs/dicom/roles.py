@@ -11,6 +11,7 @@ from pcadtool.errors import IncompleteStudyError, InputError
 from pcadtool.inputs.dicom import vendors
 from pcadtool.inputs.dicom.frames import is_capture
 from pcadtool.inputs.dicom.kinds import Kind, is_fat_suppressed, is_named_fat_suppressed
+from pcadtool.inputs.dicom.originals import is_copy, is_underived, originality
 from pcadtool.inputs.dicom.series import Series
 from pcadtool.inputs.dicom.stacks import stack_of, unknown_b_values
 
@@ -29,7 +30,8 @@ _SAME_ECHO_MS = 3.0
 
 # A name for what is preferred, and a key by which the greater wins.
 Preference = tuple[str, Callable[[Series], Any]]
-_ORIGINAL: Preference = ("is not a secondary capture", lambda s: not is_capture(s.attributes))
+_ORIGINAL: Preference = ("is not secondary or annotated", originality)
+_UNDERIVED: Preference = ("is not derived", is_underived)
 _CORRECTED: Preference = ("is corrected for distortion", lambda s: vendors.distortion_correction(s.attributes))
 
 
@@ -95,9 +97,10 @@ def _choose_t2w(axial: Sequence[Series], choice: Choice) -> None:
     preferences: list[Preference] = [
         ("is not named fat-suppressed", lambda s: not is_named_fat_suppressed(s.attributes)),
         ("is not named a localiser", lambda s: not vendors.LOCALISER.search(s.description)),
-        _ORIGINAL,
+        ("is not a secondary capture", lambda s: not is_capture(s.attributes)),
         ("has a small field of view", lambda s: s.field_mm <= _WIDE_FIELD_MM),
         ("is not a reformat", lambda s: not s.attributes.words("ImageType") & {"MPR", "REFORMATTED"}),
+        _ORIGINAL,
         ("is a 2D acquisition", lambda s: s.attributes.text("MRAcquisitionType") != "3D"),
         ("is complete", _is_complete),
         (
@@ -105,6 +108,7 @@ def _choose_t2w(axial: Sequence[Series], choice: Choice) -> None:
             lambda s: _depth_mm(s) >= _MIN_SHARE_OF_DEPTH * min(_GLAND_DEPTH_MM, max(map(_depth_mm, candidates))),
         ),
         _CORRECTED,
+        _UNDERIVED,
         ("is later", _later(candidates, by_number=True)),
     ]
     choice.roles["t2w"] = _best("t2w", candidates, preferences, choice)
@@ -132,6 +136,7 @@ def _choose_diffusion(axial: Sequence[Series], choice: Choice) -> None:
             ("is complete", _is_complete),
             _ORIGINAL,
             _CORRECTED,
+            _UNDERIVED,
             ("is later", _later(maps)),
         ]
         choice.roles["adc"] = _best("adc", maps, preferences, choice)
@@ -149,6 +154,7 @@ def _choose_diffusion(axial: Sequence[Series], choice: Choice) -> None:
             ("was acquired, not calculated", lambda s: s.kind is Kind.DWI),
             _ORIGINAL,
             _CORRECTED,
+            _UNDERIVED,
             ("is later", _later(images)),
         ]
         choice.roles["hbv"] = _best("hbv", images, preferences, choice)
@@ -165,7 +171,9 @@ def _choose_diffusion(axial: Sequence[Series], choice: Choice) -> None:
             ("belongs to the ADC map's scan", lambda s: adc is None or _same_scan(adc, s)),
             ("has trace images", lambda s: len(s.frames) <= 2 * len(s.b_values) * s.depth),
             ("is complete", _is_complete),
+            _ORIGINAL,
             _CORRECTED,
+            _UNDERIVED,
             ("is later", _later([members[0] for members in sets])),
         ]
         first = _best("dwi", [members[0] for members in sets], preferences, choice)
@@ -261,7 +269,9 @@ def _later(candidates: Sequence[Series], *, by_number: bool = False) -> Callable
 
 def _best(role: str, candidates: Sequence[Series], preferences: Sequence[Preference], choice: Choice) -> Series:
     reason = f"the only axial {ROLE_NAMES[role]}"
-    for name, key in preferences:
+    rivals = list(candidates)
+    not_a_copy: Preference = ("is not a copy", lambda s: not is_copy(s, rivals))
+    for name, key in [not_a_copy, *preferences]:
         if len(candidates) == 1:
             break
         keys = [key(series) for series in candidates]

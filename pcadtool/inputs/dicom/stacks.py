@@ -16,6 +16,7 @@ from pcadtool.inputs.dicom.attributes import Attributes
 from pcadtool.inputs.dicom.frames import Frame, Plane
 from pcadtool.inputs.dicom.pixels import read_pixels
 from pcadtool.inputs.dicom.series import MIN_SLICES, Series, partition
+from pcadtool.inputs.dicom.tags import TAGS
 from pcadtool.inputs.files.listing import ChangedInputError
 
 _SAME_POSITION_MM = 0.05
@@ -211,6 +212,8 @@ def _real_values(stored: Array, frame: Attributes, comparable: bool) -> Array:
     scale = vendors.scale_slope(frame) if comparable else None
     prefix = "RealWorldValue" if frame.raw("RealWorldValueSlope") and not scale else "Rescale"
     keywords = (f"{prefix}Slope", f"{prefix}Intercept")
+    if not frame.raw(keywords[0]).strip() and (private := vendors.private_rescale(frame))[0]:
+        frame = Attributes(frame.header, [{TAGS[key][0]: raw for key, raw in zip(keywords, private, strict=True)}])
     if any(frame.raw(keyword).strip() and not frame.numbers(keyword) for keyword in keywords):
         raise InputError("an image's rescale slope or intercept is not a number; export the series again")
     slope, intercept = frame.number(keywords[0]) or 1.0, frame.number(keywords[1]) or 0.0

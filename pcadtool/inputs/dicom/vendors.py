@@ -47,6 +47,7 @@ _PRIVATE_B_VALUES = (
 )
 _PHILIPS_DIRECTION = Private(0x2001, "Philips Imaging DD 001", 0x04, "philips")
 _PHILIPS_SCALE_SLOPE = Private(0x2005, "Philips MR Imaging DD 001", 0x0E, "philips", "f")
+_PHILIPS_RESCALE = tuple(Private(0x2005, "Philips MR Imaging DD 005", element, "philips") for element in (0x0A, 0x09))
 _CANON = "canon|toshiba"
 _B_VALUE_IN_COMMENTS = re.compile(r"\bb=(\d+)", re.IGNORECASE)  # Canon: b=1500(0.4,0,0.9)
 _B_VALUE_IN_SEQUENCE = re.compile(r"ep_b(\d+)(?:t|#\d+|[a-z]*)$", re.IGNORECASE)  # Siemens: *ep_b800t
@@ -62,8 +63,22 @@ def _words(*alternatives: str) -> re.Pattern[str]:
 
 
 # Searched in Image Type and, where that is silent, in Series Description.
-OTHER_MAP = _words("e_?adc", "exp", r"exponenti\w+", "fa", "colfa", r"\w*aniso\w*", "tensor", "mosaic")
-ADC = re.compile(r"adc(?:map)?(?![a-z])|apparent.diff|(?<![a-z])cda(?![a-z])", re.IGNORECASE)
+OTHER_MAP = re.compile(
+    _words("e_?adc", "e_?cda", "exp", r"e[xsk]+pon[ea]n\w+", "fa", "colfa", r"\w*aniso\w*", "tensor", "mosaic").pattern
+    + "|экспон|指数|지수",
+    re.IGNORECASE,
+)
+_DIFFUSION_WORD = r"(?:d[iy]f+[uü][sz]|диффуз|дифуз|[扩弥擴拡][散]|확산)"
+_COEFFICIENT_WORD = r"(?:[ck]o[eë]f|czynnik|katsay|kerroin|коэф|коеф|[系係][数數]|계수)"
+ADC = re.compile(
+    r"adc(?:map)?(?![a-z])|ap+arent.diff|(?<![a-z])(?:cda|икд)(?![a-z])"
+    rf"|{_DIFFUSION_WORD}.{{0,20}}{_COEFFICIENT_WORD}|{_COEFFICIENT_WORD}.{{0,25}}{_DIFFUSION_WORD}",
+    re.IGNORECASE,
+)
+_ADC_UNIT = re.compile(r"(?:[mµμu]m|мм)\W?[2²]\W{0,2}/\s?(?:m?s|с)", re.IGNORECASE)  # noqa: RUF001
+# Other diffusivities have the same unit.
+_OTHER_DIFFUSIVITY = re.compile(r"ivim|dki|kurt|pseudo|d\*|radial|eigen|lambda|fast|slow", re.IGNORECASE)
+_ADC_CODE = b"113041"  # in DCM
 CALCULATED = re.compile(r"calc|comput|synth|(?<![a-z])[cs]dwi", re.IGNORECASE)
 DIFFUSION = re.compile(r"dif+us|diff|dwi|tracew|resolve", re.IGNORECASE)
 T2 = re.compile(r"t2(?![*\d])", re.IGNORECASE)
@@ -111,6 +126,21 @@ def omits_zero_b(frame: Attributes) -> bool:
 def scale_slope(frame: Attributes) -> float | None:
     """Return the factor by which Philips has multiplied this series' signal to store it."""
     return _PHILIPS_SCALE_SLOPE.number(frame) or None
+
+
+def private_rescale(frame: Attributes) -> tuple[bytes, bytes]:
+    """Return the slope and intercept that Philips keeps in (2005,140A) and (2005,1409) when an export has no others."""
+    slope, intercept = (attribute.raw(frame) for attribute in _PHILIPS_RESCALE)
+    return slope, intercept
+
+
+def is_in_adc_units(image: Attributes, description: str) -> bool:
+    """Say whether the coded quantity or the unit shows an ADC map, whatever the language of its name."""
+    if _ADC_CODE in image.raw("QuantityDefinitionSequence"):
+        return True
+    if _OTHER_DIFFUSIVITY.search(description) or B_VALUE_IN_DESCRIPTION.search(description):  # b's unit, turned over
+        return False
+    return bool(_ADC_UNIT.search(f"{image.text('RescaleType')} {description}"))
 
 
 def distortion_correction(image: Attributes) -> tuple[bool, bool]:

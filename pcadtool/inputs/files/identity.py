@@ -59,6 +59,7 @@ class FileIdentity(NamedTuple):
     device: str = ""
     space: str = ""  # the frame of reference
     series_number: str = ""
+    patient_issuer: str = ""
 
     @property
     def slide(self) -> bool:
@@ -78,6 +79,10 @@ class DicomStudy:
     @property
     def patient_id(self) -> str:
         return max((identity.patient_id for identity in self.identities), default="")
+
+    @property
+    def patient_issuer(self) -> str:
+        return max((identity.patient_issuer for identity in self.identities), default="")
 
     @property
     def date(self) -> str:
@@ -119,16 +124,16 @@ def identity_of(header: Header) -> FileIdentity:
     text = image.text
     classes = {text("SOPClassUID"), text("MediaStorageSOPClassUID")} - {""}
     study_uid, series_uid, patient_id = text("StudyInstanceUID"), text("SeriesInstanceUID"), text("PatientID")
-    manufacturer = text("Manufacturer")
+    manufacturer, issuer = text("Manufacturer"), text("IssuerOfPatientID")
     if WHOLE_SLIDE_CLASS in classes and series_uid:
-        content = Content.OUR_SLIDE_LEVEL if manufacturer == OUR_MANUFACTURER else Content.SLIDE_LEVEL
-        return FileIdentity(content, study_uid, series_uid, patient_id)
+        content = Content.OUR_SLIDE_LEVEL if is_ours(image) else Content.SLIDE_LEVEL
+        return FileIdentity(content, study_uid, series_uid, patient_id, patient_issuer=issuer)
     # Workstations store their ADC maps as secondary captures.
     placed_capture = (
         SECONDARY_CAPTURE_CLASS in classes and image.raw("ImagePositionPatient") and text("Modality") in ("MR", "OT")
     )
     could_be_a_case = not classes or classes & _MR_CLASSES or placed_capture or WHOLE_SLIDE_CLASS in classes
-    if manufacturer == OUR_MANUFACTURER or not could_be_a_case:
+    if not could_be_a_case or is_ours(image):
         return FileIdentity(Content.OTHER_DICOM)
     if not study_uid or not series_uid:
         return FileIdentity(Content.DAMAGED)
@@ -144,6 +149,16 @@ def identity_of(header: Header) -> FileIdentity:
         device=" ".join(device).strip(),
         space=text("FrameOfReferenceUID"),
         series_number=text("SeriesNumber"),
+        patient_issuer=issuer,
+    )
+
+
+def is_ours(image: Attributes) -> bool:
+    """Archives rewrite Manufacturer and anonymisers remove descriptions, so any of our marks counts."""
+    ours = OUR_MANUFACTURER.encode()
+    marks = ("Manufacturer", "ManufacturerModelName", "SeriesDescription")
+    return any(image.raw(keyword).lower().startswith(ours) for keyword in marks) or ours in image.raw(
+        "ContributingEquipmentSequence"
     )
 
 

@@ -8,12 +8,14 @@ from pcadtool.errors import InputError
 from pcadtool.geometry import Grid
 from pcadtool.inputs.dicom.attributes import Attributes
 from pcadtool.inputs.dicom.headers import NotDicomError, read_header
+from pcadtool.inputs.files.identity import DicomStudy, is_ours
 from pcadtool.inputs.files.listing import File
 from pcadtool.inputs.masks.rtstruct import read_rtstruct
 from pcadtool.inputs.masks.seg import read_seg, read_slide_seg
 from pcadtool.inputs.masks.segment import Segment
 from pcadtool.inputs.masks.slicer import is_slicer, read_slicer
-from pcadtool.inputs.volumes.files import is_volume
+from pcadtool.inputs.volumes.files import is_volume, read_fields
+from pcadtool.results.terms import OUR_MANUFACTURER
 
 
 def has_segments(path: Path) -> bool:
@@ -21,8 +23,14 @@ def has_segments(path: Path) -> bool:
     return not is_volume(path) or is_slicer(path)
 
 
-def read_segments(path: Path, grid: Grid) -> list[Segment]:
-    """`grid` is the image's, which says how thick an RTSTRUCT's contours are."""
+def is_our_mask(path: Path) -> bool:
+    if is_volume(path):
+        return read_fields(path).get("descrip") == OUR_MANUFACTURER
+    return is_ours(read_mask_header(path))
+
+
+def read_segments(path: Path, grid: Grid, images: DicomStudy | Path | None = None) -> list[Segment]:
+    """`grid` is the image's, which says how thick an RTSTRUCT's contours are. `images` is as in `StudyFacts`."""
     if is_volume(path):
         return list(read_slicer(path))
     with naming(path):
@@ -30,7 +38,7 @@ def read_segments(path: Path, grid: Grid) -> list[Segment]:
         if whole.has("StructureSetROISequence"):
             return list(read_rtstruct(whole, grid))
         if whole.has("SegmentSequence"):
-            return list(read_slide_seg(path, whole) if whole.has("TotalPixelMatrixRows") else read_seg(path))
+            return list(read_slide_seg(path, whole) if whole.has("TotalPixelMatrixRows") else read_seg(path, images))
         raise InputError("it is neither a SEG nor an RTSTRUCT; name a mask file")
 
 

@@ -21,6 +21,8 @@ _TYPES = {
 _ABNORMAL = {"49755003", "M-01000"}
 _ANATOMICAL = {"91723000", "123037004", "T-D000A", "T-D0005"}
 _GENERIC_TYPE = re.compile(r"(?i)|.*\btissue|organ|(anatomical|body) structure")
+# What editors call a new segment.
+_DEFAULT_NAME = re.compile(r"(?i)(new)?[\W_]*(seg\w*?|label|mask|roi|voi|region|contour|structure|tissue)?[\W_]*\d*")
 _MAX_LISTED = 8
 CHOSEN = "lesion, by --lesion-segments"
 
@@ -75,14 +77,16 @@ class Label:
         return f'"{self.name}"' if self.number is None else f"{self.number} ({self.name})"
 
 
-class Reading(NamedTuple):
+class Decision(NamedTuple):
     """How one outline was taken. The text is for the user."""
 
     is_lesion: bool
     text: str
 
 
-def read_labels(labels: Sequence[Label], chosen: Sequence[str], cancer: bool | None = None) -> list[Reading]:
+def read_labels(
+    labels: Sequence[Label], chosen: Sequence[str], cancer: bool | None = None, *, lesion_sized: bool = False
+) -> list[Decision]:
     """Say of each outline whether it is a lesion, or refuse where that would be a guess.
 
     Parameters
@@ -91,11 +95,16 @@ def read_labels(labels: Sequence[Label], chosen: Sequence[str], cancer: bool | N
         The numbers or names of `--lesion-segments`, which overrule everything else.
     cancer
         The case's `label`, if it has one.
+    lesion_sized
+        The outlines without a name have been measured, and are neither the gland nor its zones.
     """
     drawn = [label for label in labels if not label.empty]
     areas = [label for label in drawn if not label.points_only]
     doubtful = [label for label in areas if label.meaning in (Meaning.UNKNOWN, Meaning.UNCLEAR)]
     suspects = doubtful + [label for label in drawn if label.meaning in (Meaning.LESION, Meaning.MARGIN)]
+    unnamed = bool(areas) and all(label.meaning is Meaning.UNKNOWN for label in areas)
+    if len(areas) > 1:
+        unnamed &= lesion_sized and all(_DEFAULT_NAME.fullmatch(label.name.strip()) for label in areas)
     if chosen:
         picked = [label for label in labels if label.is_among(chosen)]
         # A mistyped name must not turn a cancer into a negative case.
@@ -105,7 +114,7 @@ def read_labels(labels: Sequence[Label], chosen: Sequence[str], cancer: bool | N
                 "correct the option, or give the case `label` 0"
             )
         suspects = [label for label in picked if not label.empty]
-    elif doubtful == areas and [label.meaning for label in areas] == [Meaning.UNKNOWN] and cancer is not False:
+    elif unnamed and cancer is not False:
         picked = areas
     elif doubtful:
         raise InputError(
@@ -120,26 +129,31 @@ def read_labels(labels: Sequence[Label], chosen: Sequence[str], cancer: bool | N
             "outline the lesion, or name its outline with --lesion-segments"
         )
     return [
-        Reading(label in picked, f'"{label.name}": {_explained(label, label in picked, bool(chosen))}')
+        Decision(label in picked, f'"{label.name}": {_explained(label, label in picked, bool(chosen), len(areas))}')
         for label in labels
     ]
 
 
-def read_values(values: Sequence[str], chosen: Sequence[str], cancer: bool | None, *, on_slide: bool) -> list[Reading]:
+def chosen_values(chosen: Sequence[str]) -> set[str]:
+    """Return the numbers and colours in `--lesion-segments`. Its names are for other masks."""
+    return {word.casefold() for word in chosen if re.fullmatch(r"\d+|#\w{6}", word)}
+
+
+def read_values(values: Sequence[str], chosen: Sequence[str], cancer: bool | None, *, on_slide: bool) -> list[Decision]:
     """Say of each value in a mask without names whether it is cancer. In MRI, several values are grades."""
     listed = ", ".join(values[:_MAX_LISTED]) + ", ..." * (len(values) > _MAX_LISTED)
-    if wanted := {word.casefold() for word in chosen if re.fullmatch(r"\d+|#\w{6}", word)}:
-        # Public sets of slides share one table of values, in which benign slides lack those of cancer.
-        shared_table = on_slide and cancer is None and list(values) != ["255"]
+    if wanted := chosen_values(chosen):
+        # Public sets of slides share one table of values, and not every slide of cancer has its cancer outlined.
+        shared_table = on_slide and list(values) != ["255"]
         if values and not wanted & set(values) and cancer is not False and not shared_table:
             raise InputError(
                 f"--lesion-segments names none of its values, {listed}; correct the option, or give the case `label` 0"
             )
-        return [Reading(value in wanted, f"value {value}: {_by_option(value in wanted)}") for value in values]
+        return [Decision(value in wanted, f"value {value}: {_by_option(value in wanted)}") for value in values]
     if on_slide and (len(values) > 1 or (values and cancer is False)):
         found = f"the values {listed}" if len(values) > 1 else f"the value {listed}, though its `label` says benign"
         raise InputError(f"it holds {found}; say which values are cancer with --lesion-segments")
-    return [Reading(True, f"value {value}: lesion") for value in values]
+    return [Decision(True, f"value {value}: lesion") for value in values]
 
 
 def tally(names: Iterable[Iterable[str]]) -> list[str]:
@@ -148,13 +162,13 @@ def tally(names: Iterable[Iterable[str]]) -> list[str]:
     return [f"{text} ({count} case{'s' * (count > 1)})" for text, count in sorted(counts.items())]
 
 
-def _explained(label: Label, picked: bool, by_option: bool) -> str:
+def _explained(label: Label, picked: bool, by_option: bool, outlines: int) -> str:
     if label.empty or label.points_only:
         return "left out, as it outlines nothing"
     if by_option:
         return _by_option(picked)
     if label.meaning is Meaning.UNKNOWN:
-        return "lesion, as the only outline"
+        return "lesion, as the only outline" if outlines == 1 else "lesion, by its size"
     return f"{label.meaning.value}, by its {'code or type' if label.meaning is label.coded else 'name'}"
 
 

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
 from pcadtool.errors import InputError
 from pcadtool.geometry import Array, Grid, Volume, bounding_box
-from pcadtool.inputs.masks.files import has_segments, naming, read_mask_header, read_segments
-from pcadtool.inputs.masks.meaning import read_labels, read_values
-from pcadtool.inputs.masks.segment import LesionMask, Segment
+from pcadtool.inputs.masks.files import has_segments, is_our_mask, naming, read_mask_header, read_segments
+from pcadtool.inputs.masks.meaning import chosen_values, read_labels, read_values
+from pcadtool.inputs.masks.parts import SPECK_ML, check_unnamed, cropped, remove_specks, separate_parts
+from pcadtool.inputs.masks.segment import NO_FACTS, LesionMask, Segment, SeparateLesions, StudyFacts
 from pcadtool.inputs.masks.words import Meaning
 from pcadtool.inputs.masks.zones import in_order, zone_masks
 from pcadtool.inputs.volumes.files import is_volume, read_volume_file
-from pcadtool.mri.filters import CONNECTIVITY_26
 from pcadtool.results.mri import TRANSITION
 
 _MAX_LESIONS = 99
@@ -29,40 +30,66 @@ def read_lesions(path: Path, grid: Grid) -> Volume:
     return read_lesion_mask(path, grid).volume
 
 
-def read_lesion_mask(path: Path, grid: Grid, chosen: Sequence[str] = (), label: bool | None = None) -> LesionMask:
+def read_lesion_mask(
+    path: Path, grid: Grid, chosen: Sequence[str] = (), label: bool | None = None, facts: StudyFacts = NO_FACTS
+) -> LesionMask:
     """`chosen` is `--lesion-segments`, and `label` says whether the case has cancer."""
-    masks, names = lesion_masks(path, grid, chosen, label)
+    masks, names = lesion_masks(path, grid, chosen, label, facts)
     return LesionMask(merge(masks, grid, path.name), names)
 
 
 def lesion_masks(
-    path: Path, grid: Grid, chosen: Sequence[str] = (), label: bool | None = None
+    path: Path, grid: Grid, chosen: Sequence[str] = (), label: bool | None = None, facts: StudyFacts = NO_FACTS
 ) -> tuple[list[Volume], tuple[str, ...]]:
-    """Return a file's lesions as label volumes on their own grids, and how each name was taken."""
+    """Return an MRI mask's lesions as label volumes on their own grids, and lines that say how it was taken."""
     if has_segments(path):
-        segments = read_segments(path, grid)
+        segments = read_segments(path, grid, facts.images)
         with naming(path):
-            lesions, names = lesion_segments(segments, chosen, label)
-            return [segment.mask() for segment in lesions], names
-    volume = read_volume_file(path, labels=True)
-    values = np.unique(volume.array[volume.array > 0])
-    with naming(path):
-        readings = read_values(list(map(str, values)), chosen, label, on_slide=False)
-    for value, reading in zip(values, readings, strict=True):
-        if not reading.is_lesion:
-            volume.array[volume.array == value] = 0
-    return [volume], tuple(reading.text for reading in readings)
+            unnamed = [s for s in segments if s.label.meaning is Meaning.UNKNOWN and not s.label.points_only]
+            if not chosen:
+                check_unnamed({f"segment {s.label}": s.mask() for s in unnamed}, facts.gland_ml)
+            lesions, names = lesion_segments(segments, chosen, label, lesion_sized=True)
+            masks = [segment.mask() for segment in lesions]
+        deliberate = [bool(chosen) or segment.label.meaning is Meaning.LESION for segment in lesions]
+    else:
+        volume = _label_volume(path, facts.threshold)
+        values = np.unique(volume.array[volume.array > 0]).tolist()
+        with naming(path):
+            decisions = read_values(list(map(str, values)), chosen, label, on_slide=False)
+            if values and not chosen_values(chosen):
+                part = cropped(volume)
+                check_unnamed({f"value {v}": part.with_array(part.array == v) for v in values}, facts.gland_ml)
+        for value, decision in zip(values, decisions, strict=True):
+            if not decision.is_lesion:
+                volume.array[volume.array == value] = 0
+        masks, names, deliberate = [volume], tuple(decision.text for decision in decisions), [False]
+    if specks := remove_specks(masks, deliberate, ours=is_our_mask(path)):
+        names += (f"left out: {specks} part{'s' * (specks > 1)} under {SPECK_ML:g} mL",)
+    return masks, names
+
+
+def _label_volume(path: Path, threshold: float | None) -> Volume:
+    """A mask with soft edges reaches 1 and is inside from a half. A map of likelihoods has its own threshold."""
+    if threshold is not None:
+        likelihood = read_volume_file(path)
+        if (peak := likelihood.array.max()) < 1 or (peak == 1 and is_our_mask(path)):
+            return likelihood.with_array((likelihood.array >= max(np.float32(threshold), 1e-6)).view(np.uint8))
+    return read_volume_file(path, labels=True)
 
 
 def lesion_segments(
-    segments: Sequence[Segment], chosen: Sequence[str] = (), label: bool | None = None
+    segments: Sequence[Segment], chosen: Sequence[str] = (), label: bool | None = None, *, lesion_sized: bool = False
 ) -> tuple[list[Segment], tuple[str, ...]]:
-    readings = read_labels([segment.label for segment in segments], chosen, label)
-    lesions = [segment for segment, reading in zip(segments, readings, strict=True) if reading.is_lesion]
-    return lesions, tuple(reading.text for reading in readings)
+    decisions = read_labels([segment.label for segment in segments], chosen, label, lesion_sized=lesion_sized)
+    lesions = [segment for segment, decision in zip(segments, decisions, strict=True) if decision.is_lesion]
+    return lesions, tuple(decision.text for decision in decisions)
 
 
-def read_separate_lesions(
+def read_separate_lesions(path: Path, grid: Grid, **options: Any) -> list[Volume]:
+    return read_readers_lesions(path, grid, **options).lesions
+
+
+def read_readers_lesions(
     path: Path,
     grid: Grid,
     *,
@@ -70,14 +97,15 @@ def read_separate_lesions(
     patient_id: str | None = None,
     other_grids: Sequence[Grid] = (),
     chosen: Sequence[str] = (),
-) -> list[Volume]:
+    facts: StudyFacts = NO_FACTS,
+) -> SeparateLesions:
     """Return a reader's lesions as boolean volumes on `grid`, the largest first.
 
     Each connected part of a segment or value is a lesion. Where two overlap, the larger keeps the shared voxels.
     A DICOM mask must be of the given study and patient. A volume states neither, so it must have been drawn on the
     voxels of `grid` or of one of `other_grids`.
     """
-    masks, _ = lesion_masks(path, grid, chosen)
+    masks, names = lesion_masks(path, grid, chosen, facts=facts)
     with naming(path):
         if not is_volume(path):
             _check_owner(path, study_uid, patient_id)
@@ -86,9 +114,8 @@ def read_separate_lesions(
     parts: list[Array] = []
     for mask in masks:
         for value in np.unique(mask.array[mask.array > 0]):
-            one = mask.with_array(mask.array == value)
-            one = one.crop(bounding_box(one.array))
-            regions, count = ndimage.label(one.array, CONNECTIVITY_26)
+            one = cropped(mask.with_array(mask.array == value))
+            regions, count = separate_parts(one)
             if len(parts) + count > _MAX_LESIONS:
                 raise InputError(f"{path.name} has over {_MAX_LESIONS} separate lesions; remove stray voxels")
             for number in range(1, count + 1):
@@ -101,7 +128,7 @@ def read_separate_lesions(
             lesion = np.zeros(grid.shape, bool)
             lesion.flat[free] = taken.flat[free] = True
             lesions.append(Volume(lesion, grid))
-    return sorted(lesions, key=lambda lesion: -np.count_nonzero(lesion.array))
+    return SeparateLesions(sorted(lesions, key=lambda lesion: -np.count_nonzero(lesion.array)), names)
 
 
 def read_zones(path: Path, grid: Grid) -> Volume:
@@ -131,7 +158,7 @@ def read_gland(path: Path, grid: Grid) -> Volume:
     """Return 1 in the whole gland, whatever labels divide it."""
     segments = read_segments(path, grid) if has_segments(path) else None
     if segments is None:
-        gland = read_lesions(path, grid)
+        gland = merge([read_volume_file(path, labels=True)], grid, path.name)
     elif all(segment.label.meaning is Meaning.UNKNOWN for segment in segments):
         gland = merge([segment.mask() for segment in segments], grid, path.name)
     else:

@@ -10,7 +10,7 @@ from pcadtool.geometry import Array, Grid, Volume
 from pcadtool.inputs.dicom.attributes import Attributes
 from pcadtool.inputs.dicom.stacks import check_grid
 from pcadtool.inputs.masks.meaning import Label
-from pcadtool.inputs.masks.polygons import inside
+from pcadtool.inputs.masks.polygons import inside, is_nearly_closed
 from pcadtool.inputs.masks.seg import SAME_PLANE_MM, code_of
 from pcadtool.inputs.masks.segment import Segment
 from pcadtool.inputs.masks.words import Meaning
@@ -40,11 +40,12 @@ def read_rtstruct(whole: Attributes, grid: Grid) -> Iterator[Segment]:
         raise InputError("its contours do not match its list of structures; save it again")
     for number, item in structures.items():
         own = contours[number].items("ContourSequence") if number in contours else []
+        lines = [(points, _is_closed(contour, points)) for contour in own if len(points := _points(contour)) >= 3]
         # A repeated polygon would be taken as a hole in its twin.
-        polygons = list({points.tobytes(): points for points in map(_polygon, own) if len(points) >= 3}.values())
+        polygons = list({points.tobytes(): points for points, closed in lines if closed}.values())
         coded = _coded(observations[number]) if number in observations else Meaning.UNKNOWN
         label = Label(number, item.text("ROIName"), coded, empty=not own, points_only=bool(own) and not polygons)
-        yield Segment(label, partial(_filled, polygons, grid))
+        yield Segment(label, partial(_filled, polygons, grid, all(closed for _, closed in lines)))
 
 
 def _coded(observation: Attributes) -> Meaning:
@@ -52,9 +53,12 @@ def _coded(observation: Attributes) -> Meaning:
     return _TYPES.get(observation.text("RTROIInterpretedType").upper(), coded)
 
 
-def _polygon(contour: Attributes) -> Array:
-    """Return a closed contour's points, and none of any other."""
-    if not (contour.text("ContourGeometricType") or "CLOSED").upper().startswith("CLOSED"):
+def _is_closed(contour: Attributes, points: Array) -> bool:
+    return not contour.text("ContourGeometricType").upper().startswith("OPEN") or is_nearly_closed(points)
+
+
+def _points(contour: Attributes) -> Array:
+    if contour.text("ContourGeometricType").upper() == "POINT":
         return np.zeros((0, 3))
     numbers = contour.numbers("ContourData")
     if not numbers or len(numbers) % 3:
@@ -62,10 +66,12 @@ def _polygon(contour: Attributes) -> Array:
     return np.reshape(numbers, (-1, 3))
 
 
-def _filled(polygons: Sequence[Array], image: Grid) -> Volume:
+def _filled(polygons: Sequence[Array], image: Grid, all_closed: bool) -> Volume:
     """Fill polygons in their own planes; a polygon inside another is a hole."""
     if not polygons:
         return Volume(np.zeros((1, 1, 1), np.uint8), image.crop((slice(0, 1),) * 3))
+    if not all_closed:
+        raise InputError("a structure has an open contour among its closed ones; close it, or delete it")
     grid = _grid_of(polygons, image)
     mask = np.zeros(grid.shape, bool)
     for points in map(grid.to_index, polygons):

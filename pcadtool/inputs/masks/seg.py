@@ -1,6 +1,8 @@
 """DICOM Segmentation objects, of MRI and of slides."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,22 +13,31 @@ from pcadtool.errors import InputError, reason
 from pcadtool.geometry import Array, Grid, Volume
 from pcadtool.inputs.dicom.attributes import Attributes, frame_views
 from pcadtool.inputs.dicom.frames import Plane
-from pcadtool.inputs.dicom.headers import DEFLATED
+from pcadtool.inputs.dicom.headers import DEFLATED, read_header
+from pcadtool.inputs.dicom.kinds import Kind
 from pcadtool.inputs.dicom.pixels import read_pixels
+from pcadtool.inputs.dicom.series import read_series
 from pcadtool.inputs.dicom.stacks import plane_grid
 from pcadtool.inputs.dicom.tiled import matrix_pixels
+from pcadtool.inputs.files.identity import DicomStudy, is_ours
 from pcadtool.inputs.files.listing import File
 from pcadtool.inputs.masks.meaning import Code, Label
 from pcadtool.inputs.masks.segment import Segment
+from pcadtool.inputs.masks.words import Meaning
 from pcadtool.results.headers import matrix_grid
 
 SAME_PLANE_MM = 0.05
+_MAX_OFF_IMAGE = 0.6  # of a slice's thickness: a SEG on a finer grid names the nearest image
+_USUAL_THICKNESS_MM = 3.0
+_OUR_EQUIVOCAL = "Equivocal lesion"
 
 
-def read_seg(path: Path) -> Iterator[Segment]:
+def read_seg(path: Path, images: DicomStudy | Path | None = None) -> Iterator[Segment]:
     header, pixels = read_pixels(File(str(path)))
     whole, frames = Attributes(header), frame_views(header)
     grid, slices = seg_grid(frames)
+    if images:
+        _check_references(frames, images)
     items = {item.integer("SegmentNumber"): item for item in whole.items("SegmentSequence")}
     labelmap = whole.text("SegmentationType") == "LABELMAP"
     full = 1 if labelmap else whole.integer("MaximumFractionalValue", 1)
@@ -57,7 +68,53 @@ def read_slide_seg(path: Path, whole: Attributes) -> Iterator[Segment]:
     except (OSError, EOFError, ValueError, RuntimeError, LookupError, AttributeError) as error:  # as highdicom raises
         raise InputError(f"it is not a readable mask ({reason(error)}); save it again") from error
     for item, volume in zip(items.values(), volumes, strict=True):
-        yield Segment(_label(item, volume.array.any(), on_slide=True), partial(volume.with_array, volume.array))
+        label = _label(item, volume.array.any(), on_slide=True)
+        if label.name == _OUR_EQUIVOCAL and is_ours(whole):  # it is coded as a lesion, but nobody has called it cancer
+            label = replace(label, coded=Meaning.EQUIVOCAL)
+        yield Segment(label, partial(volume.with_array, volume.array))
+
+
+def _check_references(frames: Sequence[Attributes], images: DicomStudy | Path) -> None:
+    """Viewers place a frame by the image that it names or by its position, so the two must agree."""
+    named = list(map(_source_images, frames))
+    if len(set(named)) == 1 and len({Plane.of(frame).position_mm for frame in frames}) > 1:
+        return  # one reference was copied to every frame, and says nothing
+    known = defaultdict(list)  # anonymisers reuse UIDs
+    for key, image in _images(images):
+        known[key].append(image)
+    for frame, keys in zip(frames, named, strict=True):
+        sources = [image for key in keys for image in known[key]]
+        if sources and not any(_lies_on(frame, image) for image in sources):
+            raise InputError(
+                "its frames do not lie where the images that they name do, so their slices are in doubt; save it again"
+            )
+
+
+def _source_images(frame: Attributes) -> frozenset[tuple[str, int]]:
+    """Return the SOP Instance UID and frame number of each image that a frame was made from."""
+    items = frame.items("SourceImageSequence")
+    return frozenset(
+        (item.text("ReferencedSOPInstanceUID"), item.integer("ReferencedFrameNumber", 1)) for item in items
+    )
+
+
+def _images(images: DicomStudy | Path) -> Iterator[tuple[tuple[str, int], Attributes]]:
+    if isinstance(images, Path):
+        for view in frame_views(read_header(File(str(images)))):
+            yield from ((key, view) for key in _source_images(view))
+    else:
+        for series in read_series(images, lambda series: series.kind is not Kind.GRADIENT_ECHO)[0]:
+            yield from (((frame.sop_uid, frame.index + 1), frame.attributes) for frame in series.frames)
+
+
+def _lies_on(frame: Attributes, image: Attributes) -> bool:
+    ours, theirs = Plane.of(frame), Plane.of(image)
+    if abs(ours.axes[0] @ theirs.axes[0]) < 0.999:  # resampled at an angle, so it lies on no one image
+        return True
+    thickness_mm = abs(image.number("SpacingBetweenSlices", "SliceThickness") or _USUAL_THICKNESS_MM)
+    return bool(
+        abs(np.subtract(ours.position_mm, theirs.position_mm) @ theirs.axes[0]) <= _MAX_OFF_IMAGE * thickness_mm
+    )
 
 
 def seg_grid(frames: Sequence[Attributes]) -> tuple[Grid, Array]:

@@ -15,15 +15,19 @@ from pcadtool.geometry import Array, Grid, Volume
 from pcadtool.inputs.masks.files import naming, read_segments
 from pcadtool.inputs.masks.geojson import Shape, paint, paint_lesions, read_shapes
 from pcadtool.inputs.masks.meaning import read_values
+from pcadtool.inputs.masks.on_tissue import tissue_inside
 from pcadtool.inputs.masks.pictures import read_picture
-from pcadtool.inputs.masks.references import lesion_masks, merge
+from pcadtool.inputs.masks.references import lesion_segments, merge
 from pcadtool.inputs.masks.segment import LesionMask
 from pcadtool.inputs.masks.words import Meaning, named_meaning
 from pcadtool.slides.slide import Layout
 
-_GEOJSON = (".geojson", ".json")
 # Pillow reports damage as OSError or SyntaxError, tifffile as ValueError and its codecs as RuntimeError.
 _DAMAGE = (OSError, SyntaxError, RuntimeError, ValueError, IndexError, struct.error, Image.DecompressionBombError)
+
+
+def is_geojson(path: Path) -> bool:
+    return path.suffix.lower() in (".geojson", ".json")
 
 
 def read_slide_mask(path: Path, layout: Layout, um_per_px: float, chosen: Sequence[str] = ()) -> Volume:
@@ -32,22 +36,50 @@ def read_slide_mask(path: Path, layout: Layout, um_per_px: float, chosen: Sequen
 
 
 def read_slide_lesions(
-    path: Path, layout: Layout, um_per_px: float, chosen: Sequence[str] = (), label: bool | None = None
+    path: Path,
+    layout: Layout,
+    um_per_px: float,
+    chosen: Sequence[str] = (),
+    label: bool | None = None,
+    *,
+    tissue: Array | None = None,
 ) -> LesionMask:
-    """`chosen` is `--lesion-segments`, and `label` says whether the slide has cancer."""
+    """`chosen` is `--lesion-segments`, and `label` says whether the slide has cancer.
+
+    Given the `tissue` as a boolean (row, column) array, only the tissue inside the outlines is returned.
+    """
     grid, scale = layout.grid(um_per_px), np.array(layout.pixel_um) / um_per_px
     if path.suffix.lower() == ".dcm":
-        masks, names = lesion_masks(path, grid, chosen, label)
-        return LesionMask(merge(masks, grid, path.name), names)
-    with _reading(path):
-        if path.suffix.lower() in _GEOJSON:
-            mask, readings = paint_lesions(read_shapes(path, scale, grid.shape[1:]), grid.shape[1:], chosen, label)
-        else:
-            picture = read_picture(path, (scale * layout.size_px)[::-1], grid.shape[1:])
-            values = np.unique(picture.values[picture.values > 0])
-            readings = read_values(list(map(picture.name, values.tolist())), chosen, label, on_slide=True)
-            mask = np.isin(picture.values, values[[reading.is_lesion for reading in readings]])
-    return LesionMask(_volume(mask, grid), tuple(reading.text for reading in readings))
+        segments = read_segments(path, grid)
+        with naming(path):
+            lesions, names = lesion_segments(segments, chosen, label)
+        mask = merge([segment.mask() for segment in lesions], grid, path.name).array[0] > 0
+    else:
+        with _reading(path):
+            if is_geojson(path):
+                shapes = read_shapes(path, scale, grid.shape[1:])
+                mask, decisions = paint_lesions(shapes, grid.shape[1:], chosen, label, tissue)
+            else:
+                picture = read_picture(path, (scale * layout.size_px)[::-1], grid.shape[1:])
+                values = np.unique(picture.values[picture.values > 0])
+                decisions = read_values(list(map(picture.name, values.tolist())), chosen, label, on_slide=True)
+                mask = np.isin(picture.values, values[[decision.is_lesion for decision in decisions]])
+        names = tuple(decision.text for decision in decisions)
+    if tissue is not None:
+        with naming(path):
+            mask, empty = tissue_inside(mask, tissue, um_per_px)
+        names += (f"left out: {empty} outline{'s' * (empty > 1)} without tissue",) * bool(empty)
+    return LesionMask(_volume(mask, grid), names)
+
+
+def read_slide_equivocal(path: Path, layout: Layout, um_per_px: float) -> Volume:
+    """Return 1 in the model's equivocal regions, where one of our own files still has them."""
+    grid = layout.grid(um_per_px)
+    if path.suffix.lower() == ".dcm":
+        segments = read_segments(path, grid)
+        return merge([s.mask() for s in segments if s.label.meaning is Meaning.EQUIVOCAL], grid, path.name)
+    shapes = read_slide_shapes(path, layout, um_per_px) if is_geojson(path) else []
+    return _volume(paint([shape for shape in shapes if shape.is_our_equivocal], grid.shape[1:]), grid)
 
 
 def read_slide_glands(path: Path, layout: Layout, um_per_px: float) -> Volume:
@@ -59,7 +91,7 @@ def read_slide_glands(path: Path, layout: Layout, um_per_px: float) -> Volume:
 
     if path.suffix.lower() == ".dcm":
         return merge([s.mask() for s in read_segments(path, grid) if is_gland(s.label.name)], grid, path.name)
-    if path.suffix.lower() in _GEOJSON:
+    if is_geojson(path):
         shapes = [shape for shape in read_slide_shapes(path, layout, um_per_px) if is_gland(shape.name)]
         return _volume(paint(shapes, grid.shape[1:]), grid)
     with _reading(path):

@@ -18,6 +18,7 @@ from pcadtool.errors import InputError, reason
 from pcadtool.geometry import Array, Grid, Volume
 from pcadtool.inputs import limits
 from pcadtool.inputs.dicom.stacks import check_grid
+from pcadtool.inputs.volumes.nifti import settle_forms
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
@@ -85,7 +86,7 @@ def _opened(path: Path) -> Iterator[sitk.ImageFileReader]:
     try:
         if not path.is_file():
             raise InputError("there is no such file; correct the path")
-        with _with_square_sform(path) as readable:
+        with _with_mended_header(path) as readable:
             reader = sitk.ImageFileReader()
             reader.SetFileName(str(readable))
             reader.ReadImageInformation()
@@ -113,27 +114,32 @@ def _skew(columns: Array) -> float:
 
 
 @contextlib.contextmanager
-def _with_square_sform(path: Path) -> Iterator[Path]:
-    """Yield the file, or a copy with its sform made square. ITK's own switch for that acts on the whole process."""
+def _with_mended_header(path: Path) -> Iterator[Path]:
+    """Yield the file, or a copy with a NIfTI header that ITK reads rightly. Its switches act on the whole process."""
     if not _is_nifti(path):
         yield path
         return
     with _unpacked(path) as stream:
         header = bytearray(stream.read(_NIFTI_HEADER_BYTES).ljust(_NIFTI_HEADER_BYTES))
         order = next((o for o in "<>" if header[:4] == struct.pack(f"{o}i", _NIFTI_HEADER_BYTES)), None)
-        if order and struct.unpack_from(f"{order}hh", header, _NIFTI_CODES_AT)[1] > 0:
-            sform = np.frombuffer(header, f"{order}f4", 12, _NIFTI_SFORM_AT).reshape(3, 4)[:, :3]
-            if _skew(sform) > _SQUARE_SKEW:
-                spacing_mm = np.abs(np.frombuffer(header, f"{order}f4", 3, _NIFTI_SPACING_AT))
-                sform[:] = _squared(sform.astype(float)) * spacing_mm
-                with tempfile.NamedTemporaryFile(suffix=".nii") as copy:
-                    copy.write(header)
-                    for _ in range(8 * limits.MAX_VOXELS // _COPY_BYTES):  # no more than the largest volume has
-                        copy.write(stream.read(_COPY_BYTES))
-                    copy.flush()
-                    yield Path(copy.name)
-                return
+        if order and settle_forms(header, order, _MAX_SKEW) | _square_sform(header, order):
+            with tempfile.NamedTemporaryFile(suffix=".nii") as copy:
+                copy.write(header)
+                for _ in range(8 * limits.MAX_VOXELS // _COPY_BYTES):  # no more than the largest volume has
+                    copy.write(stream.read(_COPY_BYTES))
+                copy.flush()
+                yield Path(copy.name)
+            return
     yield path
+
+
+def _square_sform(header: bytearray, order: str) -> bool:
+    """Make a slightly skewed sform square, and say whether it was."""
+    sform = np.frombuffer(header, f"{order}f4", 12, _NIFTI_SFORM_AT).reshape(3, 4)[:, :3]
+    if struct.unpack_from(f"{order}hh", header, _NIFTI_CODES_AT)[1] <= 0 or _skew(sform) <= _SQUARE_SKEW:
+        return False
+    sform[:] = _squared(sform.astype(float)) * np.abs(np.frombuffer(header, f"{order}f4", 3, _NIFTI_SPACING_AT))
+    return True
 
 
 def _is_nifti(path: Path) -> bool:

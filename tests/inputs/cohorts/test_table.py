@@ -26,6 +26,12 @@ def test_as_spreadsheets_save_it(form, tmp_path):
     assert read_rows(tmp_path / "c.csv") == [{"case": "007", "patient": "p 1", "t2w": str(tmp_path / "a/t2.nii")}]
 
 
+def test_identifiers_that_only_look_rounded_are_kept(tmp_path):
+    patients = ["24E12", "123456700001", "123457000000", "1234567890123450", "1.2.840"]
+    (tmp_path / "c.csv").write_text("case,patient\n" + "".join(f"{n},{one}\n" for n, one in enumerate(patients)))
+    assert [row["patient"] for row in read_rows(tmp_path / "c.csv")] == patients
+
+
 def test_a_case_may_start_with_any_character(tmp_path):
     (tmp_path / "c.csv").write_text("case,t2w\n#1,a\n=2,b\n")
     assert [row["case"] for row in read_rows(tmp_path / "c.csv")] == ["#1", "=2"]
@@ -39,6 +45,11 @@ def test_a_case_may_start_with_any_character(tmp_path):
         (b'case,psa\na,"1,234"\n', "line 2 has a `psa` of 1,234, which may be thousands"),
         (b"case;psa\na;4,5\nb;1.234\n", "line 3 has a `psa` of 1.234"),
         (b"case,t2w\na,x\nA,y\n", "line 3 repeats the case name of line 2"),
+        (b"case,patient\na,1.23457E+11\nb,1.23457E+11\n", "line 2 and 1 more have a `patient` that a spreadsheet has"),
+        (b"case;accession\na;7\nb;2,40001E+11\n", "line 3 has a `accession` that a spreadsheet has rounded"),
+        (b"case,specimen\na,1e+11\n", "rounded"),
+        (b"case,patient\na,123457000000\n", "rounded"),
+        (b"case,patient\na,12345678901234500\nb,22345678901234500\n", "rounded"),
         (b"case,t2w\n,x\n", "line 2 has no case name"),
         (b"case,t2w\na,x,y\n", "line 2 has more cells"),
         (b"case,t2w,T2W\na,x,y\n", "t2w appears twice"),
@@ -74,8 +85,11 @@ READERS = {
         ("psa", 6.5, ["6.5", "6,50", "6,5 ng/ml", "6.5µg/L", "6.50E+00"]),
         ("psa", 1234.5, ["1,234.5", "1.234,5", "1 234,5"]),
         ("age", 67, ["67", "67,0", "067Y", "67 years"]),
-        ("treated", True, ["1", "TRUE", "Yes", "WAHR", "1.0"]),
-        ("treated", False, ["0", "FALSE", "n"]),
+        ("treated", True, ["1", "TRUE", "Yes", "WAHR", "1.0", "HIFU", "Radiotherapy 2019", "AS, then ADT", "放射線"]),
+        ("treated", False, ["0", "FALSE", "n", "None", "no treatment", "Active surveillance", "treatment-naïve"]),
+        ("treated", None, ["unknown", "?"]),
+        ("psa", None, ["<0.1", "< 0,01 ng/mL", "≤0.1", ">100", "undetectable", "0"]),
+        ("age", None, [">89", "90+"]),
         ("cores", 2, ["2", "2.0", "2,00"]),
         ("biopsy_date", date(2024, 1, 31), ["2024-01-31", "20240131", "31/01/2024", "1/31/24 0:00", "31-Jan-24"]),
         ("biopsy_date", date(2024, 2, 1), ["01.02.2024", "2024-02-01T09:30:00Z", "February 1, 2024"]),
@@ -89,11 +103,14 @@ def test_cells_as_people_write_them(column, value, forms):
 @pytest.mark.parametrize(
     ("column", "forms"),
     [
-        ("psa", ["<0.1", "-4", "0", "inf", "4-6", "06.Mai", "6.5 nmol/L", "1,2,3"]),
-        ("age", ["1957", "6", ">89", "6_7"]),
-        ("treated", ["maybe", "2", "negative"]),
+        ("psa", ["<", "<x", "-4", "inf", "4-6", "06.Mai", "6.5 nmol/L", "1,2,3"]),
+        ("age", ["1957", "6", "6_7"]),
+        ("treated", ["2", "-1"]),
         ("cores", ["1.5", "0", "2/3"]),
-        ("biopsy_date", ["01/02/2024", "01-02-2024", "45322", "2024-02-30", "2024"]),
+        (
+            "biopsy_date",
+            ["01/02/2024", "01-02-2024", "24/02/03", "24-02-03", "24.02.03", "45322", "2024-02-30", "2024"],
+        ),
     ],
 )
 def test_a_doubtful_cell_is_refused(column, forms):

@@ -10,17 +10,21 @@ NAMES = {
     Meaning.LESION: "Abnormal|abnormal PZ|Target 1 R PZ|PIRADS 4 right PZ|PI-RADS5_TZ|PiRads 3|ProstateLesion|TZLesion"
     "|prostate_tumour2|Suspicious area near urethra|GTVp|GTV_1|csPCa|PCa|DIL1|Läsion 2|Prostatakarzinom|Lesion no. 2"
     "|Gleason 3+4|3+4|GG2|G4|Pattern 4|Tumor glands|Tumor: Stroma|Positive|Finding1|lesionPZ|T2Target|PZpl lesion"
-    "|Lesion_FP|Target at the margin|Ca PZ left",
+    "|Lesion_FP|Target at the margin|Ca PZ left|Lesion 1 PI-RADS 4 DCE negative|Lesion 2 (neg. DCE)|Läsion KM negativ"
+    "|non-enhancing lesion|lesion without EPE|Target, no extraprostatic extension|Tumor, margins negative"
+    "|Gleason 3+4, no cribriform|non-invasive tumour|Lesion T2 normal|Lesion, no haemorrhage|Lesion 1 EPE: no",
     Meaning.BENIGN: "Benign glands|Non-tumor|non_cancerous|NonTumor|nontumour|HGPIN|High grade PIN|Necrosis|Normal PZ"
     "|BPH nodule|Benign lesion|No cancer|not suspicious|tumor-free|Tumor: Negative|ISUP 0|prostateNormal|Tumor_benign"
-    "|R nontumor",
+    "|R nontumor|kein Tumor|no suspicious findings|negative for cancer|PI-RADS 2 benign lesion in TZ|Normal T2",
     Meaning.GLAND: "Prostate|whole_gland|WG|ProstateGland|Prostata",
     Meaning.PERIPHERAL: "PZ|PZ_left|Peripheral zone of prostate|ProstatePZ|R PZpl",
     Meaning.TRANSITION: "TZ|central gland|Transitional Zone|AFMS",
     Meaning.OTHER: "Prostatic urethra|SeminalVesicles|Femur_Head_L|BODY|PTV_7000|CTV prostate|Stroma: Positive",
     Meaning.MARGIN: "PTV_DIL|peritumoral ring of tumor",
     Meaning.UNKNOWN: "Segment_1||ROI 2|Tissue|massive|dilated|Capital",
-    Meaning.UNCLEAR: "non-enhancing lesion|not benign|Tumor with necrosis|ASAP|non-index lesion|lesion without EPE",
+    Meaning.UNCLEAR: "not benign|Tumor with necrosis|ASAP|non-index lesion|Lesion 1 no mass effect|PZ DCE negative"
+    "|Lesion, SV negative|Lesion 1 biopsy negative|PI-RADS 5 negative|Tumor with benign glands|Lesion near cyst"
+    "|PIRADS 4 haemorrhage|non-target lesion|Tumor next to normal PZ|Lesion, not a cyst|no cribriform",
 }
 
 

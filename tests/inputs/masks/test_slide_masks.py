@@ -87,8 +87,10 @@ def test_values_that_may_be_benign_are_asked_about(tmp_path):
             read(path, label=label)
     assert_left(read(both, "2", "3"))
     assert not read(benign, "2", "3", label=False).any()
+    assert not read(benign, "2", "3", label=True).any()  # cancer without an outline
+    Image.fromarray(LEFT * 255).save(plain := tmp_path / "plain.png")
     with pytest.raises(InputError, match="names none of its values"):
-        read(benign, "2", "3", label=True)
+        read(plain, "2", "3", label=True)
 
 
 def test_colours_are_chosen_by_their_code(tmp_path):
