@@ -71,8 +71,8 @@ class Sample:
                 length = rng.choice([0, 2, 2 * rng.randrange(40), 2 * rng.randrange(40), rng.choice(_SPELLING_LENGTHS)])
                 tree[tag] = rng.choice([rng.randbytes(length), bytes(length), b"\xff" * length])
                 element = _element(tag, rng.choice([b"OB", b"UN", b"UT", b"LT", b"DA"]), tree[tag], explicit, order)
-                # pydicom takes an item for explicit if its first length spells a VR.
-                self.pydicom_reads_it &= explicit or has_creator or length < 100
+            # pydicom takes an item for explicit if its first length spells two capitals, "AA" or more.
+            self.pydicom_reads_it &= explicit or bool(content) or len(element) < 0x4141
             content += element
         return tree, content
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import unicodedata
 from collections.abc import Mapping
 from datetime import date, datetime, timedelta
 
@@ -110,7 +111,7 @@ def _measurement(row: Row, column: str, units: str, what: str, limits: tuple[flo
 def _number(row: Row, column: str, units: str, what: str, limits: tuple[float, float]) -> float | None:
     if not (cell := row.get(column)):
         return None
-    text = re.sub(rf"\s*({units})$", "", cell.casefold())
+    text = re.sub(rf"\s*({units})$", "", unicodedata.normalize("NFKC", cell).casefold())  # full-width digits
     if grouped := _THOUSANDS.fullmatch(text):
         text = text.replace(grouped[1], "")
     if not re.fullmatch(_NUMBER, text) or not limits[0] <= (value := float(text.replace(",", "."))) <= limits[1]:

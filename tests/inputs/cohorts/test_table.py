@@ -82,7 +82,7 @@ READERS = {
 @pytest.mark.parametrize(
     ("column", "value", "forms"),
     [
-        ("psa", 6.5, ["6.5", "6,50", "6,5 ng/ml", "6.5µg/L", "6.50E+00"]),
+        ("psa", 6.5, ["6.5", "6,50", "6,5 ng/ml", "6.5µg/L", "6.50E+00", "\uff16\uff0e\uff15"]),
         ("psa", 1234.5, ["1,234.5", "1.234,5", "1 234,5"]),
         ("age", 67, ["67", "67,0", "067Y", "67 years"]),
         ("treated", True, ["1", "TRUE", "Yes", "WAHR", "1.0", "HIFU", "Radiotherapy 2019", "AS, then ADT", "放射線"]),
