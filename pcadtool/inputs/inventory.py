@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from pcadtool.errors import InputError
 from pcadtool.inputs.cases import Case
-from pcadtool.inputs.dicom.kinds import Kind
-from pcadtool.inputs.dicom.roles import ROLE_NAMES, Choice
+from pcadtool.inputs.dicom.kinds import SeriesKind
+from pcadtool.inputs.dicom.roles import ROLE_NAMES, SeriesChoice
 from pcadtool.inputs.dicom.selection import choose_in
 from pcadtool.inputs.dicom.series import Series
 
@@ -16,7 +16,7 @@ Row = dict[str, str | float | None]
 
 def take_inventory(case: Case, overrides: Mapping[str, int], mpp: float | None) -> tuple[list[Row], str | None]:
     """Return a row per series, volume or slide level, and any reason for refusal that the headers show."""
-    choice = Choice()
+    choice = SeriesChoice()
     error = None
     try:
         if case.path("slide"):
@@ -56,15 +56,15 @@ def _levels(case: Case, mpp: float | None) -> list[Row]:
     ]
 
 
-def _row(series: Series, choice: Choice) -> Row:
+def _row(series: Series, choice: SeriesChoice) -> Row:
     roles = [role for role, chosen in choice.roles.items() if chosen is series] + [
         "dwi" for s in choice.dwi if s is series
     ]
     if series.orientation != "axial":
         reason = f"{series.orientation}, not axial"
-    elif series.kind is Kind.DWI and not series.b_values:
+    elif series.kind is SeriesKind.DWI and not series.b_values:
         reason = "diffusion-weighted, but its b-values are not in the headers"
-    elif series.kind is Kind.DWI:
+    elif series.kind is SeriesKind.DWI:
         reason = "diffusion-weighted; not needed for the ADC map or the high-b image"
     else:
         reason = series.kind.value

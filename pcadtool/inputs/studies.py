@@ -19,7 +19,7 @@ from pcadtool.inputs.dicom.roles import (
     MIN_B_SPAN,
     MIN_B_TO_EXTRAPOLATE,
     ROLE_NAMES,
-    Choice,
+    SeriesChoice,
     best_high_b,
     choose_dwi,
     high_b_frames,
@@ -92,7 +92,7 @@ def load_for_maps(study: DicomStudy, overrides: Mapping[str, int]) -> tuple[Stud
 def _from_dicom(
     study: DicomStudy, overrides: Mapping[str, int], diffusion: bool, extras: Collection[str]
 ) -> tuple[Study, Source]:
-    choice = Choice()
+    choice = SeriesChoice()
     choose_in(study, overrides, choice, diffusion=diffusion, gradient_echo=bool(extras))
     volumes: dict[str, Volume] = {}
     sources = {role: _describe([choice.roles[role]]) for role in ROLE_NAMES if role in choice.roles}

@@ -60,7 +60,7 @@ class Sample:
 
     def _private(self, group, explicit, order, depth):
         rng, tree, content = self.rng, {}, b""
-        if has_creator := not depth or rng.random() < 0.8:
+        if not depth or rng.random() < 0.8:
             tree[group << 16 | 0x10] = b"ACME"
             content = _element(group << 16 | 0x10, b"LO", b"ACME", explicit, order)
         for number in sorted(rng.sample(range(0x1000, 0x1100), rng.randrange(5))):

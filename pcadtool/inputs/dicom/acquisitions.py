@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pcadtool.inputs.dicom.roles import Choice, fitted_from, high_b_frames
+from pcadtool.inputs.dicom.roles import SeriesChoice, fitted_from, high_b_frames
 from pcadtool.inputs.dicom.series import Series
 from pcadtool.mri.diffusion import HIGH_B
 from pcadtool.mri.study import Acquisition
 
 
-def acquisitions_of(choice: Choice) -> dict[str, Acquisition]:
+def acquisitions_of(choice: SeriesChoice) -> dict[str, Acquisition]:
     """Return a record per role. An image that will be computed has the settings of its diffusion series."""
     t2w, adc, hbv = map(choice.roles.get, ("t2w", "adc", "hbv"))
     found = {"t2w": _acquisition(t2w, [])} if t2w else {}

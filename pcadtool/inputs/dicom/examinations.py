@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from pcadtool.errors import InputError
 from pcadtool.inputs.dicom.attributes import Attributes
-from pcadtool.inputs.dicom.kinds import Kind
+from pcadtool.inputs.dicom.kinds import SeriesKind
 from pcadtool.inputs.dicom.series import Series, partition, read_series
 from pcadtool.inputs.files.identity import DicomStudy, FileIdentity
 from pcadtool.inputs.files.listing import File
@@ -31,7 +31,7 @@ _PATIENT: dict[str, Callable[[Attributes], str]] = {
     "IssuerOfPatientID": lambda image: image.text("IssuerOfPatientID"),
     "PatientBirthDate": lambda image: image.text("PatientBirthDate"),
 }
-_DIFFUSION = {Kind.ADC, Kind.DWI, Kind.CALCULATED}
+_DIFFUSION = {SeriesKind.ADC, SeriesKind.DWI, SeriesKind.CALCULATED}
 _MAX_STUDY_TIME_SPREAD_MIN = 60  # some scanners restate the study's time for each series
 _SEPARATE = "put each examination in a folder of its own, and run them apart"
 
@@ -110,9 +110,9 @@ def _study(images: Sequence[Image]) -> DicomStudy:
 
 
 def _split(images: list[Image], marks: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], list[Image]]]:
-    """Yield each examination with the marks that set it apart.
+    """Yield each examination with the values of `_MARKS` that set it apart.
 
-    One examination's series can differ in any mark, so a mark counts only if it yields several whole ones.
+    One examination's series can differ in any mark, so split only if several parts have T2w and diffusion.
     """
     identities = {identity for _, identity in images}
     for name, mark in _MARKS.items():
@@ -127,7 +127,7 @@ def _split(images: list[Image], marks: tuple[str, ...] = ()) -> Iterator[tuple[t
 
 
 def _is_one_visit(identities: set[FileIdentity]) -> bool:
-    """A known patient who is positioned again keeps counting series."""
+    """When a patient is positioned again, the frame of reference changes but the series numbers go on."""
     numbers = {identity.series_uid: identity.series_number for identity in identities}
     return all(identity.patient_id for identity in identities) and len(set(numbers.values())) == len(numbers)
 
@@ -137,7 +137,7 @@ def _is_whole(images: Sequence[Image]) -> bool:
         kinds = {series.kind for series in read_series(_study(images), lambda _: False)[0]}
     except (InputError, OSError):
         return False  # reading the case will say why
-    return Kind.T2W in kinds and bool(kinds & _DIFFUSION)
+    return SeriesKind.T2W in kinds and bool(kinds & _DIFFUSION)
 
 
 def _count_relatives(studies: Iterable[DicomStudy]) -> None:

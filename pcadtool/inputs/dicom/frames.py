@@ -62,7 +62,7 @@ class Frame:
     b_value: float | None
     echo_ms: float | None
     acquired: str  # the date and time as sortable digits, or '' if unknown
-    copies: tuple[Frame, ...] = ()  # by their headers; their pixels are compared when they are read
+    copies: tuple[Frame, ...] = ()  # frames with the same header; their pixels are compared on reading
 
     @property
     def slot(self) -> tuple[object, ...]:

@@ -16,7 +16,7 @@ _MIN_DIAGNOSTIC_SLICES = 12  # more than a localiser has in one direction
 _FAT_INVERSION_RANGE_MS = (50.0, 400.0)
 
 
-class Kind(enum.Enum):
+class SeriesKind(enum.Enum):
     T2W = "T2-weighted"
     ADC = "ADC map"
     DWI = "diffusion-weighted"
@@ -28,7 +28,7 @@ class Kind(enum.Enum):
     OTHER = "neither T2-weighted nor diffusion"
 
 
-def kind_of(frames: Sequence[Frame], image_type: frozenset[str], has_b_values: bool) -> Kind:
+def kind_of(frames: Sequence[Frame], image_type: frozenset[str], has_b_values: bool) -> SeriesKind:
     """Classify frames of one image type. `has_b_values` is true if any frame of their series has b above 0."""
     first = frames[0].attributes
     coded, described = " ".join(sorted(image_type)), first.text("SeriesDescription")
@@ -37,11 +37,11 @@ def kind_of(frames: Sequence[Frame], image_type: frozenset[str], has_b_values: b
     gradient_echo = bool(technique & {"GR", "GRADIENT"})
     diffusion = has_b_values or bool(vendors.DIFFUSION.search(coded))
     if image_type & vendors.NOT_MAGNITUDE or first.integer("SamplesPerPixel") > 1:
-        return Kind.OTHER
+        return SeriesKind.OTHER
     if "LOCALIZER" in image_type:
-        return Kind.LOCALISER
+        return SeriesKind.LOCALISER
     if not diffusion and vendors.LOCALISER.search(described) and not _is_diagnostic(frames):
-        return Kind.LOCALISER
+        return SeriesKind.LOCALISER
     if "ORIGINAL" in image_type and not (diffusion or echo_planar) and (gradient_echo or _is_surely_t2w(frames)):
         described = ""  # it may name the scan whose slices were copied
 
@@ -50,28 +50,28 @@ def kind_of(frames: Sequence[Frame], image_type: frozenset[str], has_b_values: b
     suggested = "" if several_b or ("TRACEW" in image_type and "ADC" not in coded) else described
     diffusion = diffusion or bool(vendors.DIFFUSION.search(described))
     names_adc = bool(vendors.ADC.search(f"{coded} {suggested}"))
-    names_adc |= not several_b and vendors.is_in_adc_units(first, suggested)
+    names_adc |= not several_b and vendors.is_diffusion_coefficient(first, suggested)
     if (diffusion or echo_planar or names_adc) and vendors.OTHER_MAP.search(f"{coded} {suggested}"):
-        return Kind.OTHER_MAP
+        return SeriesKind.OTHER_MAP
     if names_adc:
-        return Kind.ADC
+        return SeriesKind.ADC
     if diffusion or (echo_planar and not gradient_echo):
         calculated = vendors.CALCULATED_SEQUENCE.search(first.text("SequenceName")) or (
             not several_b and vendors.CALCULATED.search(f"{coded} {described}")
         )
-        return Kind.CALCULATED if calculated else Kind.DWI
+        return SeriesKind.CALCULATED if calculated else SeriesKind.DWI
     if gradient_echo and "SE" not in technique:
-        return Kind.GRADIENT_ECHO
+        return SeriesKind.GRADIENT_ECHO
     if len({round(frame.echo_ms) for frame in frames if frame.echo_ms}) > 1:
-        return Kind.MULTI_ECHO
+        return SeriesKind.MULTI_ECHO
     if frames[0].echo_ms:
-        return Kind.T2W if _has_t2_timing(frames[0]) else Kind.OTHER
+        return SeriesKind.T2W if _has_t2_timing(frames[0]) else SeriesKind.OTHER
     named_t2 = first.text("AcquisitionContrast") == "T2" or vendors.T2.search(f"{coded} {described}")
-    return Kind.T2W if named_t2 else Kind.OTHER
+    return SeriesKind.T2W if named_t2 else SeriesKind.OTHER
 
 
 def is_fat_suppressed(image: Attributes) -> bool:
-    """The description decides only where the header has no place for the scan's options."""
+    """The description decides only if the header lacks the attributes for scan options."""
     low_ms, high_ms = _FAT_INVERSION_RANGE_MS
     if low_ms < (image.number("InversionTime", "InversionTimes") or 0) < high_ms:
         return True

@@ -12,7 +12,7 @@ from pcadtool.errors import IncompleteStudyError, InputError
 from pcadtool.geometry import Array, Volume
 from pcadtool.inputs.dicom import vendors
 from pcadtool.inputs.dicom.frames import Frame
-from pcadtool.inputs.dicom.kinds import Kind
+from pcadtool.inputs.dicom.kinds import SeriesKind
 from pcadtool.inputs.dicom.series import Series
 from pcadtool.inputs.dicom.stacks import Stack, read_planes, read_volume, stack_of
 from pcadtool.mri.study import Dynamic, SpoiledImage
@@ -46,7 +46,7 @@ def gradient_echo_scans(series: Sequence[Series]) -> list[Series]:
     """Join the axial gradient-echo series that share their settings: a DCE scan may have a series per phase."""
     scans: list[Series] = []
     for member in series:
-        if member.kind is not Kind.GRADIENT_ECHO or member.orientation != "axial" or _is_secondary(member):
+        if member.kind is not SeriesKind.GRADIENT_ECHO or member.orientation != "axial" or _is_secondary(member):
             continue
         for settings in dict.fromkeys(vendors.spoiled_settings(frame.attributes) for frame in member.frames):
             part = member.where(lambda frame: vendors.spoiled_settings(frame.attributes) == settings)  # noqa: B023
@@ -78,7 +78,7 @@ def t1_scans(scans: Sequence[Series], dynamic: Series | None) -> list[Series]:
 
 
 def multi_echo_scan(series: Sequence[Series]) -> Series | None:
-    return next((s for s in reversed(series) if s.kind is Kind.MULTI_ECHO and s.orientation == "axial"), None)
+    return next((s for s in reversed(series) if s.kind is SeriesKind.MULTI_ECHO and s.orientation == "axial"), None)
 
 
 def read_dynamic(scan: Series) -> Dynamic:

@@ -10,7 +10,7 @@ from typing import Any
 from pcadtool.errors import IncompleteStudyError, InputError
 from pcadtool.inputs.dicom import vendors
 from pcadtool.inputs.dicom.frames import is_capture
-from pcadtool.inputs.dicom.kinds import Kind, is_fat_suppressed, is_named_fat_suppressed
+from pcadtool.inputs.dicom.kinds import SeriesKind, is_fat_suppressed, is_named_fat_suppressed
 from pcadtool.inputs.dicom.originals import is_copy, is_underived, originality
 from pcadtool.inputs.dicom.series import Series
 from pcadtool.inputs.dicom.stacks import stack_of, unknown_b_values
@@ -44,7 +44,7 @@ class MissingSeriesError(IncompleteStudyError):
 
 
 @dataclass
-class Choice:
+class SeriesChoice:
     """The series to read, and for `inspect` the reason for each. ADC and high b may be left to the DWI."""
 
     series: list[Series] = field(default_factory=list)  # all that the study has
@@ -56,8 +56,8 @@ class Choice:
         self.reasons[series] = reason
 
 
-def choose(overrides: Mapping[str, int], choice: Choice, *, diffusion: bool = True) -> None:
-    """Give roles to `choice.series`. It is passed in so that it keeps what was decided before a refusal."""
+def choose(overrides: Mapping[str, int], choice: SeriesChoice, *, diffusion: bool = True) -> None:
+    """Give roles to `choice.series`. The caller owns `choice`, so `inspect` can show it after a refusal."""
     for role, number in overrides.items():
         choice.roles[role] = _numbered(choice.series, role, number)
         choice.explain(choice.roles[role], f"named by --{role}")
@@ -73,17 +73,17 @@ def _numbered(series: Sequence[Series], role: str, number: int) -> Series:
     if len({match.uid for match in matches}) != 1:
         problem = "several series have" if matches else "no series has"
         raise InputError(f"--{role} {number}: {problem} that number; `pcadtool inspect` lists them")
-    suited = {"t2w": [Kind.T2W], "adc": [Kind.ADC], "hbv": [Kind.CALCULATED, Kind.DWI]}[role]
+    suited = {"t2w": [SeriesKind.T2W], "adc": [SeriesKind.ADC], "hbv": [SeriesKind.CALCULATED, SeriesKind.DWI]}[role]
     match = max(matches, key=lambda part: (part.kind in suited, len(part.frames)))
     if match.orientation != "axial":
         raise InputError(f"--{role} {number}: the series is {match.orientation}; name an axial one")
     return match
 
 
-def _choose_t2w(axial: Sequence[Series], choice: Choice) -> None:
+def _choose_t2w(axial: Sequence[Series], choice: SeriesChoice) -> None:
     candidates = []
     for series in axial:
-        if series.kind is not Kind.T2W:
+        if series.kind is not SeriesKind.T2W:
             continue
         if is_fat_suppressed(series.attributes):
             choice.explain(series, "fat-suppressed")
@@ -114,20 +114,25 @@ def _choose_t2w(axial: Sequence[Series], choice: Choice) -> None:
     choice.roles["t2w"] = _best("t2w", candidates, preferences, choice)
 
 
-def _choose_diffusion(axial: Sequence[Series], choice: Choice) -> None:
-    acquired = [series for series in axial if series.kind is Kind.DWI]
+def _choose_diffusion(axial: Sequence[Series], choice: SeriesChoice) -> None:
+    acquired = [series for series in axial if series.kind is SeriesKind.DWI]
     known = [series for series in acquired if all(frame.b_value is not None for frame in series.frames)]
     for role in ("adc", "hbv"):
         # Naming a multi-b series asks for the image to be taken or computed from it.
         named = choice.roles.get(role)
-        if named and named.kind is Kind.DWI and len(named.b_values) > 1 and (role == "adc" or _high_b(named) is None):
+        if (
+            named
+            and named.kind is SeriesKind.DWI
+            and len(named.b_values) > 1
+            and (role == "adc" or _high_b(named) is None)
+        ):
             if named not in known:
                 raise unknown_b_values(named)
             choice.dwi = [choice.roles.pop(role)]
-            axial = [s for s in axial if (s.kind is Kind.ADC) != (role == "adc")]
+            axial = [s for s in axial if (s.kind is SeriesKind.ADC) != (role == "adc")]
     sets = _acquisitions(known)
 
-    maps = [series for series in axial if series.kind is Kind.ADC]
+    maps = [series for series in axial if series.kind is SeriesKind.ADC]
     if "adc" not in choice.roles and maps:
         preferences: list[Preference] = [
             ("has a small field of view", lambda s: s.field_mm <= _WIDE_DIFFUSION_FIELD_MM),
@@ -142,16 +147,16 @@ def _choose_diffusion(axial: Sequence[Series], choice: Choice) -> None:
         choice.roles["adc"] = _best("adc", maps, preferences, choice)
 
     adc = choice.roles.get("adc")
-    images = [s for s in axial if s.kind in (Kind.CALCULATED, Kind.DWI) and _high_b(s) is not None]
+    images = [s for s in axial if s.kind in (SeriesKind.CALCULATED, SeriesKind.DWI) and _high_b(s) is not None]
     if "hbv" not in choice.roles and images:
         preferences = [
-            ("is a primary image", lambda s: s.kind is Kind.CALCULATED or not _is_processed(s)),
+            ("is a primary image", lambda s: s.kind is SeriesKind.CALCULATED or not _is_processed(s)),
             ("lies on the ADC map's grid", lambda s: adc is None or s.plane.is_parallel(adc.plane)),
             ("has b from 1200 to 2000", lambda s: _BEST_HIGH_B[0] <= (_high_b(s) or 0) <= _BEST_HIGH_B[1]),
             ("belongs to the ADC map's scan", lambda s: adc is not None and s.started == adc.started),
             ("has b nearer to 1400", lambda s: -abs((_high_b(s) or 0) - USUAL_HIGH_B)),
             ("is complete", lambda s: _is_complete(high_b_frames(s))),
-            ("was acquired, not calculated", lambda s: s.kind is Kind.DWI),
+            ("was acquired, not calculated", lambda s: s.kind is SeriesKind.DWI),
             _ORIGINAL,
             _CORRECTED,
             _UNDERIVED,
@@ -192,17 +197,17 @@ def _choose_diffusion(axial: Sequence[Series], choice: Choice) -> None:
 
 def choose_dwi(series: Sequence[Series], overrides: Mapping[str, int]) -> list[Series]:
     """Return the scan that ADC would be computed from, or nothing if the study has none."""
-    choice = Choice()
+    choice = SeriesChoice()
     if "adc" in overrides:
         series = [_numbered(series, "adc", overrides["adc"])]
     with contextlib.suppress(IncompleteStudyError):
-        _choose_diffusion([s for s in series if s.kind is Kind.DWI and s.orientation == "axial"], choice)
+        _choose_diffusion([s for s in series if s.kind is SeriesKind.DWI and s.orientation == "axial"], choice)
     return choice.dwi
 
 
 def fitted_from(adc: Series, series: Sequence[Series]) -> list[Series]:
     """Return the diffusion series behind the scanner's ADC map, if the export has them."""
-    sets = _acquisitions([s for s in series if s.kind is Kind.DWI and s.b_values and _same_scan(adc, s)])
+    sets = _acquisitions([s for s in series if s.kind is SeriesKind.DWI and s.b_values and _same_scan(adc, s)])
     return max(sets, key=lambda members: members[0].started == adc.started, default=[])
 
 
@@ -213,7 +218,7 @@ def high_b_frames(series: Series) -> Series:
 
 
 def _high_b(series: Series) -> float | None:
-    if series.kind is Kind.CALCULATED and not series.b_values:
+    if series.kind is SeriesKind.CALCULATED and not series.b_values:
         return USUAL_HIGH_B
     return best_high_b(series.b_values)
 
@@ -262,12 +267,12 @@ def _depth_mm(series: Series) -> float:
 
 
 def _later(candidates: Sequence[Series], *, by_number: bool = False) -> Callable[[Series], Any]:
-    """A repeated T2w has a higher number; a second map of one scan is not thereby a better one."""
+    """Rank by time. `by_number` breaks ties, which suits a repeated T2w but not a second map of one scan."""
     timed = len(candidates) > 1 and all(series.started for series in candidates)
     return lambda series: (series.started if timed else "", (series.number or 0) if by_number else 0)
 
 
-def _best(role: str, candidates: Sequence[Series], preferences: Sequence[Preference], choice: Choice) -> Series:
+def _best(role: str, candidates: Sequence[Series], preferences: Sequence[Preference], choice: SeriesChoice) -> Series:
     reason = f"the only axial {ROLE_NAMES[role]}"
     rivals = list(candidates)
     not_a_copy: Preference = ("is not a copy", lambda s: not is_copy(s, rivals))

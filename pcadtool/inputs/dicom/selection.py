@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from pcadtool.errors import IncompleteStudyError, InputError
 from pcadtool.inputs.dicom.examinations import check_one_examination, check_one_patient
-from pcadtool.inputs.dicom.kinds import Kind
-from pcadtool.inputs.dicom.roles import Choice, MissingSeriesError, choose, high_b_frames
+from pcadtool.inputs.dicom.kinds import SeriesKind
+from pcadtool.inputs.dicom.roles import MissingSeriesError, SeriesChoice, choose, high_b_frames
 from pcadtool.inputs.dicom.series import Series, read_series
 from pcadtool.inputs.dicom.stacks import Stack, diffusion_stacks, stack_of
 from pcadtool.inputs.files.identity import DicomStudy
@@ -17,14 +17,14 @@ from pcadtool.mri.diffusion import fitted_b_values
 def choose_in(
     study: DicomStudy,
     overrides: Mapping[str, int],
-    choice: Choice,
+    choice: SeriesChoice,
     *,
     diffusion: bool = True,
     gradient_echo: bool = False,
 ) -> None:
     """Fill `choice`. Gradient-echo series make up most of an export, and are read only on request."""
     choice.series, unreadable = read_series(
-        study, lambda s: s.kind is not Kind.GRADIENT_ECHO or gradient_echo or s.number in overrides.values()
+        study, lambda s: s.kind is not SeriesKind.GRADIENT_ECHO or gradient_echo or s.number in overrides.values()
     )
     check_one_patient(study, choice.series)
     try:
@@ -50,7 +50,7 @@ def choose_in(
 
 def high_b_stack(series: Series) -> Stack | None:
     """Return the high-b part of an acquired diffusion series; None for any other series."""
-    if series.kind is not Kind.DWI or not series.b_values:
+    if series.kind is not SeriesKind.DWI or not series.b_values:
         return None
     (stack,) = diffusion_stacks(series, high_b_frames(series).b_values).values()
     return stack

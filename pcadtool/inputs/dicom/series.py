@@ -16,7 +16,7 @@ from pcadtool.inputs.dicom import vendors
 from pcadtool.inputs.dicom.attributes import Attributes
 from pcadtool.inputs.dicom.frames import Frame, Plane, frames_of, is_picture
 from pcadtool.inputs.dicom.headers import read_header
-from pcadtool.inputs.dicom.kinds import Kind, kind_of
+from pcadtool.inputs.dicom.kinds import SeriesKind, kind_of
 from pcadtool.inputs.files.identity import Content, DicomStudy, identity_of
 from pcadtool.inputs.files.listing import ChangedInputError, DamagedFileError, File
 
@@ -29,7 +29,7 @@ class Series:
     """Parallel frames of one kind. A DICOM series that mixes planes or kinds gives several."""
 
     uid: str
-    kind: Kind
+    kind: SeriesKind
     frames: tuple[Frame, ...]
     damage: InputError | None = None  # why one of the series' files could not be read
     unread_files: int = 0  # of a series that was not wanted
@@ -138,19 +138,19 @@ def _parts(frames: Sequence[Frame], damage: InputError | None = None) -> list[Se
     alike = partition(ordered, lambda frame: (frame.sop_uid, frame.attributes.raw("InstanceNumber"), frame.slot))
     frames = [replace(first, copies=tuple(copies)) if copies else first for first, *copies in alike]
     has_b_values = any(frame.b_value for frame in frames)
-    by_kind: dict[Kind, list[Frame]] = defaultdict(list)
+    by_kind: dict[SeriesKind, list[Frame]] = defaultdict(list)
     for typed in partition(
         frames, lambda frame: frame.attributes.raw("FrameType") or frame.attributes.raw("ImageType")
     ):
         first = typed[0].attributes
         filed_picture = len(typed) < MIN_SLICES <= len(frames) - len(typed) and is_picture(first)
         image_type = first.words("FrameType") or first.words("ImageType")
-        by_kind[Kind.OTHER if filed_picture else kind_of(typed, image_type, has_b_values)] += typed
+        by_kind[SeriesKind.OTHER if filed_picture else kind_of(typed, image_type, has_b_values)] += typed
     return [
         Series(
             min(frame.identity.series_uid for frame in parallel),
             kind,
-            _fill_b_values(parallel) if kind in (Kind.DWI, Kind.CALCULATED) else parallel,
+            _fill_b_values(parallel) if kind in (SeriesKind.DWI, SeriesKind.CALCULATED) else parallel,
             damage,
         )
         for kind, same_kind in by_kind.items()

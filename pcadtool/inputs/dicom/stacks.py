@@ -110,7 +110,7 @@ def read_volume(series: Series, *, comparable: bool = False) -> Volume:
 
 
 def diffusion_stacks(series: Series, needed: Collection[float]) -> dict[float, Stack]:
-    """Return a stack for each b-value that is needed. A fault in another one refuses nothing."""
+    """Return a stack for each b-value that is needed. Faults in the others are ignored."""
     parts = {b: series.where(lambda frame: frame.b_value == b) for b in series.b_values}  # noqa: B023
     levels = {}
     for b_value, part in parts.items():
@@ -123,7 +123,7 @@ def diffusion_stacks(series: Series, needed: Collection[float]) -> dict[float, S
         if b_value in short and not series.damage:
             distances = np.abs(deepest[:, None] - levels[b_value]).min(axis=1)
             raise _lacks_image(series, int(distances.argmax()), b_value)
-        # A damaged file states no b-value, but another one that lacks an image accounts for it.
+        # A damaged file's b-value is unknown. If another b-value lacks an image, we take the file to be that one.
         accounted_for = short and b_value not in short
         stacks[b_value] = _traces(replace(parts[b_value], damage=None) if accounted_for else parts[b_value], b_value)
     _check_same_place(series, stacks)

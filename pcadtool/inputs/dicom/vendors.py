@@ -70,14 +70,13 @@ OTHER_MAP = re.compile(
 )
 _DIFFUSION_WORD = r"(?:d[iy]f+[uü][sz]|диффуз|дифуз|[扩弥擴拡][散]|확산)"
 _COEFFICIENT_WORD = r"(?:[ck]o[eë]f|czynnik|katsay|kerroin|коэф|коеф|[系係][数數]|계수)"
-ADC = re.compile(
-    r"adc(?:map)?(?![a-z])|ap+arent.diff|(?<![a-z])(?:cda|икд)(?![a-z])"
-    rf"|{_DIFFUSION_WORD}.{{0,20}}{_COEFFICIENT_WORD}|{_COEFFICIENT_WORD}.{{0,25}}{_DIFFUSION_WORD}",
-    re.IGNORECASE,
+ADC = re.compile(r"adc(?:map)?(?![a-z])|ap+arent.diff|(?<![a-z])(?:cda|икд)(?![a-z])", re.IGNORECASE)
+_DIFFUSION_COEFFICIENT = re.compile(
+    rf"{_DIFFUSION_WORD}.{{0,20}}{_COEFFICIENT_WORD}|{_COEFFICIENT_WORD}.{{0,25}}{_DIFFUSION_WORD}", re.IGNORECASE
 )
 _ADC_UNIT = re.compile(r"(?:[mµμu]m|мм)\W?[2²]\W{0,2}/\s?(?:m?s|с)", re.IGNORECASE)  # noqa: RUF001
-# Other diffusivities have the same unit.
-_OTHER_DIFFUSIVITY = re.compile(r"ivim|dki|kurt|pseudo|d\*|radial|eigen|lambda|fast|slow", re.IGNORECASE)
+# Other diffusivities have the same unit, and like names.
+_OTHER_DIFFUSIVITY = re.compile(r"ivim|dki|[ck]urt|pseudo|d\*|radial|eigen|lambda|fast|slow", re.IGNORECASE)
 _ADC_CODE = b"113041"  # in DCM
 CALCULATED = re.compile(r"calc|comput|synth|(?<![a-z])[cs]dwi", re.IGNORECASE)
 DIFFUSION = re.compile(r"dif+us|diff|dwi|tracew|resolve", re.IGNORECASE)
@@ -113,7 +112,7 @@ def _stated_b_values(frame: Attributes) -> Iterator[float | None]:
 
 
 def _is_made_by(frame: Attributes, manufacturers: str) -> bool:
-    """A header that names no manufacturer could be anyone's."""
+    """A header without a manufacturer matches any."""
     manufacturer = frame.text("Manufacturer").lower()
     return not manufacturer or bool(re.search(manufacturers, manufacturer))
 
@@ -134,13 +133,15 @@ def private_rescale(frame: Attributes) -> tuple[bytes, bytes]:
     return slope, intercept
 
 
-def is_in_adc_units(image: Attributes, description: str) -> bool:
-    """Say whether the coded quantity or the unit shows an ADC map, whatever the language of its name."""
+def is_diffusion_coefficient(image: Attributes, description: str) -> bool:
+    """Recognise an ADC map that is not called so: by its coded quantity, its name in another language, or its unit."""
     if _ADC_CODE in image.raw("QuantityDefinitionSequence"):
         return True
-    if _OTHER_DIFFUSIVITY.search(description) or B_VALUE_IN_DESCRIPTION.search(description):  # b's unit, turned over
+    if _OTHER_DIFFUSIVITY.search(description):
         return False
-    return bool(_ADC_UNIT.search(f"{image.text('RescaleType')} {description}"))
+    # People who name a b-value often write its unit upside down.
+    units = image.text("RescaleType") + " " + description * (not B_VALUE_IN_DESCRIPTION.search(description))
+    return bool(_DIFFUSION_COEFFICIENT.search(description) or _ADC_UNIT.search(units))
 
 
 def distortion_correction(image: Attributes) -> tuple[bool, bool]:

@@ -44,7 +44,7 @@ class DamagedFileError(IncompleteStudyError):
 
 
 class Stamp(NamedTuple):
-    """Tells a file from its successor. Copying can preserve the modification time, but not the change time."""
+    """Shows whether a file has been replaced. Copying can preserve the modification time, but not the change time."""
 
     size: int
     modified_ns: int
@@ -56,7 +56,7 @@ class Stamp(NamedTuple):
 
 
 class File(NamedTuple):
-    """A file on disk, or a member of the zip at `path`. With a stamp, it can only be read as it then was."""
+    """A file on disk, or a member of the zip at `path`. Reading fails if it has changed since `stamp`."""
 
     path: str
     member: str = ""

@@ -33,7 +33,7 @@ _EMPTY = "it holds no DICOM MR images or slides; give a study or slide, or list 
 class Remainder:
     """The files that belong to no case. No name or message quotes a path, which could hold a patient's name."""
 
-    failures: list[tuple[str, InputError]] = field(default_factory=list)  # whatever might have been a case
+    failures: list[tuple[str, InputError]] = field(default_factory=list)  # files that may have held a case
     failed_files: dict[str, list[File]] = field(default_factory=dict)  # by the failure's name
     cohorts: list[File] = field(default_factory=list)  # tables that lie in folders, unread
     skipped: Counter[str] = field(default_factory=Counter)  # by what they are
@@ -72,7 +72,7 @@ class Sorter:
         damaged = holding(Content.DAMAGED)
         studies, unplaced = group(holding(Content.MR), damaged + holding(Content.UNREADABLE))
         lost = [image for image in unplaced if image[1].content is Content.DAMAGED]
-        self.remainder.skipped[_DAMAGED] += len(damaged) - len(lost)  # which refuse their series, if it is needed
+        self.remainder.skipped[_DAMAGED] += len(damaged) - len(lost)  # a case fails if it needs their series
         refused = lost + holding(Content.TOO_LARGE, Content.UNREADABLE, Content.ARCHIVE)
         for alike in partition(refused, lambda image: (image[0].folder[0] or image[0].folder, image[1].content)):
             self._fail([file for file, _ in alike], _PROBLEMS[alike[0][1].content]())

@@ -12,7 +12,7 @@ from pcadtool.inputs.files.identity import DicomStudy, is_ours
 from pcadtool.inputs.files.listing import File
 from pcadtool.inputs.masks.rtstruct import read_rtstruct
 from pcadtool.inputs.masks.seg import read_seg, read_slide_seg
-from pcadtool.inputs.masks.segment import Segment
+from pcadtool.inputs.masks.segment import MaskSegment
 from pcadtool.inputs.masks.slicer import is_slicer, read_slicer
 from pcadtool.inputs.volumes.files import is_volume, read_fields
 from pcadtool.results.terms import OUR_MANUFACTURER
@@ -29,7 +29,7 @@ def is_our_mask(path: Path) -> bool:
     return is_ours(read_mask_header(path))
 
 
-def read_segments(path: Path, grid: Grid, images: DicomStudy | Path | None = None) -> list[Segment]:
+def read_segments(path: Path, grid: Grid, images: DicomStudy | Path | None = None) -> list[MaskSegment]:
     """`grid` is the image's, which says how thick an RTSTRUCT's contours are. `images` is as in `StudyFacts`."""
     if is_volume(path):
         return list(read_slicer(path))

@@ -14,7 +14,7 @@ from pcadtool.geometry import Array, Grid, Volume, bounding_box
 from pcadtool.inputs.masks.files import has_segments, is_our_mask, naming, read_mask_header, read_segments
 from pcadtool.inputs.masks.meaning import chosen_values, read_labels, read_values
 from pcadtool.inputs.masks.parts import SPECK_ML, check_unnamed, cropped, remove_specks, separate_parts
-from pcadtool.inputs.masks.segment import NO_FACTS, LesionMask, Segment, SeparateLesions, StudyFacts
+from pcadtool.inputs.masks.segment import NO_FACTS, LesionMask, MaskSegment, SeparateLesions, StudyFacts
 from pcadtool.inputs.masks.words import Meaning
 from pcadtool.inputs.masks.zones import in_order, zone_masks
 from pcadtool.inputs.volumes.files import is_volume, read_volume_file
@@ -78,8 +78,12 @@ def _label_volume(path: Path, threshold: float | None) -> Volume:
 
 
 def lesion_segments(
-    segments: Sequence[Segment], chosen: Sequence[str] = (), label: bool | None = None, *, lesion_sized: bool = False
-) -> tuple[list[Segment], tuple[str, ...]]:
+    segments: Sequence[MaskSegment],
+    chosen: Sequence[str] = (),
+    label: bool | None = None,
+    *,
+    lesion_sized: bool = False,
+) -> tuple[list[MaskSegment], tuple[str, ...]]:
     decisions = read_labels([segment.label for segment in segments], chosen, label, lesion_sized=lesion_sized)
     lesions = [segment for segment, decision in zip(segments, decisions, strict=True) if decision.is_lesion]
     return lesions, tuple(decision.text for decision in decisions)
@@ -147,7 +151,7 @@ def read_zones(path: Path, grid: Grid) -> Volume:
     return merge([in_order(zones)], grid, path.name)
 
 
-def zones_of(segments: Sequence[Segment], grid: Grid, name: str) -> Volume:
+def zones_of(segments: Sequence[MaskSegment], grid: Grid, name: str) -> Volume:
     zones = np.zeros(grid.shape, np.uint8)
     for mask, label in zone_masks(segments):
         zones[merge([mask], grid, name).array > 0] = label
@@ -183,7 +187,7 @@ def merge(masks: Sequence[Volume], grid: Grid, name: str) -> Volume:
     return Volume(merged, grid)
 
 
-def _with_lesions(zones: Volume, segments: Sequence[Segment], name: str) -> Volume:
+def _with_lesions(zones: Volume, segments: Sequence[MaskSegment], name: str) -> Volume:
     """Slicer cuts a lesion out of the segment that it is painted over, so give it back its nearest zone."""
     lesions = merge([s.mask() for s in segments if s.label.meaning is Meaning.LESION], zones.grid, name).array > 0
     if lesions.any() and zones.array.any() and not zones.array[lesions].any():

@@ -12,7 +12,7 @@ from pcadtool.inputs.dicom.stacks import check_grid
 from pcadtool.inputs.masks.meaning import Label
 from pcadtool.inputs.masks.polygons import inside, is_nearly_closed
 from pcadtool.inputs.masks.seg import SAME_PLANE_MM, code_of
-from pcadtool.inputs.masks.segment import Segment
+from pcadtool.inputs.masks.segment import MaskSegment
 from pcadtool.inputs.masks.words import Meaning
 
 # ORGAN is missing on purpose: editors give it to everything.
@@ -29,7 +29,7 @@ _THICKEST_SLICE_MM, _USUAL_SLICE_MM, _THIN_SLICE_MM = 5.0, 3.0, 2.0
 _MAX_WARP_MM = 1.0
 
 
-def read_rtstruct(whole: Attributes, grid: Grid) -> Iterator[Segment]:
+def read_rtstruct(whole: Attributes, grid: Grid) -> Iterator[MaskSegment]:
     """`grid` is the image's. Contours that were drawn on its slices come back as its own voxels."""
     structures = {item.integer("ROINumber"): item for item in whole.items("StructureSetROISequence")}
     contours, observations = (
@@ -45,7 +45,7 @@ def read_rtstruct(whole: Attributes, grid: Grid) -> Iterator[Segment]:
         polygons = list({points.tobytes(): points for points, closed in lines if closed}.values())
         coded = _coded(observations[number]) if number in observations else Meaning.UNKNOWN
         label = Label(number, item.text("ROIName"), coded, empty=not own, points_only=bool(own) and not polygons)
-        yield Segment(label, partial(_filled, polygons, grid, all(closed for _, closed in lines)))
+        yield MaskSegment(label, partial(_filled, polygons, grid, all(closed for _, closed in lines)))
 
 
 def _coded(observation: Attributes) -> Meaning:

@@ -14,7 +14,7 @@ from pcadtool.geometry import Array, Grid, Volume
 from pcadtool.inputs.dicom.attributes import Attributes, frame_views
 from pcadtool.inputs.dicom.frames import Plane
 from pcadtool.inputs.dicom.headers import DEFLATED, read_header
-from pcadtool.inputs.dicom.kinds import Kind
+from pcadtool.inputs.dicom.kinds import SeriesKind
 from pcadtool.inputs.dicom.pixels import read_pixels
 from pcadtool.inputs.dicom.series import read_series
 from pcadtool.inputs.dicom.stacks import plane_grid
@@ -22,7 +22,7 @@ from pcadtool.inputs.dicom.tiled import matrix_pixels
 from pcadtool.inputs.files.identity import DicomStudy, is_ours
 from pcadtool.inputs.files.listing import File
 from pcadtool.inputs.masks.meaning import Code, Label
-from pcadtool.inputs.masks.segment import Segment
+from pcadtool.inputs.masks.segment import MaskSegment
 from pcadtool.inputs.masks.words import Meaning
 from pcadtool.results.headers import matrix_grid
 
@@ -32,7 +32,7 @@ _USUAL_THICKNESS_MM = 3.0
 _OUR_EQUIVOCAL = "Equivocal lesion"
 
 
-def read_seg(path: Path, images: DicomStudy | Path | None = None) -> Iterator[Segment]:
+def read_seg(path: Path, images: DicomStudy | Path | None = None) -> Iterator[MaskSegment]:
     header, pixels = read_pixels(File(str(path)))
     whole, frames = Attributes(header), frame_views(header)
     grid, slices = seg_grid(frames)
@@ -55,10 +55,10 @@ def read_seg(path: Path, images: DicomStudy | Path | None = None) -> Iterator[Se
 
     for number, item in items.items():
         if not (labelmap and number == whole.integer("PixelPaddingValue")):
-            yield Segment(_label(item, planes_of(number)[1].any()), partial(occupancy, number))
+            yield MaskSegment(_label(item, planes_of(number)[1].any()), partial(occupancy, number))
 
 
-def read_slide_seg(path: Path, whole: Attributes) -> Iterator[Segment]:
+def read_slide_seg(path: Path, whole: Attributes) -> Iterator[MaskSegment]:
     if whole.header.syntax == DEFLATED:  # pydicom would inflate it whole, whatever its size
         raise InputError("a slide's SEG cannot be read deflated; save it in another transfer syntax")
     items = {number: item for item in whole.items("SegmentSequence") if (number := item.integer("SegmentNumber"))}
@@ -71,7 +71,7 @@ def read_slide_seg(path: Path, whole: Attributes) -> Iterator[Segment]:
         label = _label(item, volume.array.any(), on_slide=True)
         if label.name == _OUR_EQUIVOCAL and is_ours(whole):  # it is coded as a lesion, but nobody has called it cancer
             label = replace(label, coded=Meaning.EQUIVOCAL)
-        yield Segment(label, partial(volume.with_array, volume.array))
+        yield MaskSegment(label, partial(volume.with_array, volume.array))
 
 
 def _check_references(frames: Sequence[Attributes], images: DicomStudy | Path) -> None:
@@ -103,7 +103,7 @@ def _images(images: DicomStudy | Path) -> Iterator[tuple[tuple[str, int], Attrib
         for view in frame_views(read_header(File(str(images)))):
             yield from ((key, view) for key in _source_images(view))
     else:
-        for series in read_series(images, lambda series: series.kind is not Kind.GRADIENT_ECHO)[0]:
+        for series in read_series(images, lambda series: series.kind is not SeriesKind.GRADIENT_ECHO)[0]:
             yield from (((frame.sop_uid, frame.index + 1), frame.attributes) for frame in series.frames)
 
 

@@ -14,7 +14,7 @@ from pcadtool.inputs.masks.parts import volume_ml
 
 
 @dataclass(frozen=True)
-class Segment:
+class MaskSegment:
     """`occupancy` gives values from 0 to 1 on a grid of the segment's own. Only those that are needed are drawn."""
 
     label: Label

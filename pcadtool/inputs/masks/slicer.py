@@ -10,7 +10,7 @@ import numpy as np
 from pcadtool.errors import InputError
 from pcadtool.geometry import Volume
 from pcadtool.inputs.masks.meaning import Code, Label
-from pcadtool.inputs.masks.segment import Segment
+from pcadtool.inputs.masks.segment import MaskSegment
 from pcadtool.inputs.volumes.files import read_fields, read_volumes
 
 _TERMINOLOGY = re.compile(r"TerminologyEntry:[^~|]*~[^^]*\^([^^]*)\^[^~]*~[^^]*\^([^^]*)\^([^~|]*)")
@@ -20,7 +20,7 @@ def is_slicer(path: Path) -> bool:
     return path.suffix.lower() in (".nrrd", ".nhdr") and bool(_indices(read_fields(path)))
 
 
-def read_slicer(path: Path) -> Iterator[Segment]:
+def read_slicer(path: Path) -> Iterator[MaskSegment]:
     """Segments are numbered from 1, in the order of Slicer's list."""
     fields, layers = read_fields(path), read_volumes(path, labels=True)
     described: list[list[int]] = [[0] for _ in layers]
@@ -36,7 +36,7 @@ def read_slicer(path: Path) -> Iterator[Segment]:
         code = Code(*terminology.groups()) if terminology else Code()
         empty = not _holding(volume, values).array.any()
         label = Label(index + 1, fields.get(f"Segment{index}_Name", ""), code.meaning, empty=empty)
-        yield Segment(label, partial(_holding, volume, values))
+        yield MaskSegment(label, partial(_holding, volume, values))
     if not all(_holding(*pair).array.all() for pair in zip(layers, described, strict=True)):
         raise InputError(f"{path.name}: it holds values that belong to no segment; save it again from Slicer")
 

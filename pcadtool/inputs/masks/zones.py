@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pcadtool.geometry import Volume
-from pcadtool.inputs.masks.segment import Segment
+from pcadtool.inputs.masks.segment import MaskSegment
 from pcadtool.inputs.masks.words import Meaning
 from pcadtool.results.mri import PERIPHERAL, TRANSITION
 
@@ -14,7 +14,7 @@ from pcadtool.results.mri import PERIPHERAL, TRANSITION
 _REVERSED_BELOW_MM = -3.0
 
 
-def zone_masks(segments: Sequence[Segment]) -> list[tuple[Volume, int]]:
+def zone_masks(segments: Sequence[MaskSegment]) -> list[tuple[Volume, int]]:
     """Return masks with their labels, to be painted in order. The rest of a gland with one zone is the other."""
     meanings = {segment.label.meaning for segment in segments if not segment.label.empty}
     rest = TRANSITION if meanings & {Meaning.PERIPHERAL, Meaning.TRANSITION} == {Meaning.PERIPHERAL} else PERIPHERAL

@@ -51,6 +51,7 @@ def test_a_secondary_t2w_serves_if_it_is_the_only_one(few, tmp_path):
         ("Coefficiente di diffusione apparente", "Coefficiente di diffusione esponenziale"),
         ("Измеряемый коэффициент диффузии", "Экспоненциальный ИКД"),
         ("表观扩散系数", "指数表观扩散系数"),
+        ("Diffusion coefficient", "Pseudo-diffusion coefficient"),
         ("Kart (10^-6 mm2/s)", "IVIM D* (mm2/s)"),
     ],
 )

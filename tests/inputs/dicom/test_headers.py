@@ -10,7 +10,7 @@ import pytest
 from pcadtool.errors import InputError
 from pcadtool.inputs import limits
 from pcadtool.inputs.cases import Case, find_cases
-from pcadtool.inputs.dicom.kinds import Kind
+from pcadtool.inputs.dicom.kinds import SeriesKind
 from pcadtool.inputs.dicom.series import read_series
 from pcadtool.inputs.dicom.stacks import read_volume, stack_of
 from pcadtool.inputs.studies import load_study
@@ -123,9 +123,9 @@ def series_in(folder):
 
 def test_real_headers_of_other_vendors(data):
     (philips,) = series_in(data / "dicom/philips-prostate-dwi")
-    assert (philips.kind, philips.b_values) == (Kind.DWI, [])
+    assert (philips.kind, philips.b_values) == (SeriesKind.DWI, [])
     (toshiba,) = series_in(data / "dicom/toshiba-abdomen-adc")
-    assert toshiba.kind is Kind.ADC
+    assert toshiba.kind is SeriesKind.ADC
     assert read_volume(toshiba).array.shape[0] == 36
     enhanced = series_in(data / "dicom/enhanced-mr-phantom")
     assert len(enhanced) >= 2

@@ -15,10 +15,12 @@ from pcadtool.inputs.cases import find_cases
 from pcadtool.inputs.masks.references import read_gland, read_lesion_mask, read_readers_lesions, read_zones
 from pcadtool.inputs.masks.segment import StudyFacts
 from pcadtool.inputs.masks.slide_masks import read_slide_equivocal, read_slide_lesions
+from pcadtool.inputs.slides.files import open_slide
 from pcadtool.outputs.nifti import nifti
+from pcadtool.slides.scan import CELL_UM
 from pcadtool.slides.slide import Layout
 from tests.support import exports as x
-from tests.support.masks import LESION, contours_of, write_rtstruct, write_seg, write_slicer
+from tests.support.masks import LESION, contours_of, dice, write_rtstruct, write_seg, write_slicer
 from tests.support.running import detect, run, write_study
 
 
@@ -234,3 +236,12 @@ def test_the_models_notes_are_neither_cancer_nor_holes(tmp_path):
     first = TISSUE & (np.arange(500) < 250)
     assert np.array_equal(on_tissue(path), first)
     assert np.array_equal(read_slide_equivocal(path, LAYOUT, 8).array[0], TISSUE & ~first)
+
+
+def test_our_slide_files_can_be_given_back(slide_path, tmp_path):
+    folder, slide = detect(slide_path, tmp_path).folder, open_slide(slide_path)
+    stored = load(folder)
+    masks = [read_slide_lesions(folder / name, slide, CELL_UM).volume for name in ("findings.geojson", "lesions.dcm")]
+    area_mm2 = sum(region.area_mm2 for region in stored.lesions if region.status == "positive")
+    assert masks[0].array.sum() * (CELL_UM / 1000) ** 2 == pytest.approx(area_mm2, rel=0.01)
+    assert dice(masks[0].array, masks[1].array) > 0.97
