@@ -17,7 +17,7 @@ from pcadtool.geometry import Array
 from pcadtool.inputs.cases import Case
 from pcadtool.inputs.masks.given_zones import given_zones
 from pcadtool.inputs.masks.references import read_lesion_mask
-from pcadtool.inputs.masks.segment import LesionMask
+from pcadtool.inputs.masks.segment import LesionMask, StudyFacts
 from pcadtool.inputs.studies import EXTRAS, load_study
 from pcadtool.models.card import Card, Json
 from pcadtool.models.loader import Model, bundled_model, load_model, write_card
@@ -63,7 +63,8 @@ class DetectorTrainer(Trainer):
             label = biopsy_result(case)
             lesions, names = reviewed_lesions(folder, case, study, self.trust_reader)
         else:
-            lesions, names = read_lesion_mask(path, zones.grid, case.lesion_segments(self.lesion_segments), label)
+            segments, known = case.lesion_segments(self.lesion_segments), StudyFacts.of(zones, case.scanned().study)
+            lesions, names = read_lesion_mask(path, zones.grid, segments, label, known)
             check_placement(lesions, zones)
         arrays = pack(prepared, lesions.resample(prepared.grid).array, detail=self.quantitative)
         positive = bool(arrays["lesions"][prepared.search].any())
