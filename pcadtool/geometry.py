@@ -153,9 +153,11 @@ class Volume:
         if self.grid.matches(grid):
             return Volume(self.array, grid)
         # A box around the gland fills little of a full field, so only what it reaches is computed.
-        box, array = grid.box_around(self.grid), np.full(grid.shape, fill, self.array.dtype)
-        if array[box].size:
-            array[box] = self._interpolate(grid.crop(box), fill, nearest or self.array.dtype.kind != "f")
+        box, array = grid.box_around(self.grid), np.zeros(grid.shape, self.array.dtype)
+        if fill:
+            array[...] = fill
+        if array[box].size and (near := self.crop(self.grid.box_around(grid, 1))).array.size:
+            array[box] = near._interpolate(grid.crop(box), fill, nearest or self.array.dtype.kind != "f")
         return Volume(array, grid)
 
     def _interpolate(self, grid: Grid, fill: float, nearest: bool) -> Array:

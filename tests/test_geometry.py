@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from pcadtool.geometry import AXIAL_AXES, Grid, Volume, bounding_box
 from pcadtool.inputs.volumes.files import read_volume_file
+from pcadtool.mri.filters import downsample
 from pcadtool.outputs.nifti import nifti
 
 
@@ -78,3 +79,16 @@ def test_rounded_direction_cosines_are_written_in_place_without_a_word(tmp_path,
     (path := tmp_path / "rounded.nii.gz").write_bytes(nifti(volume))
     assert read_volume_file(path).grid.matches(volume.grid, tolerance_mm=0.05)
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("pixel_mm", [0.1, 0.14, 0.3, 0.5])
+def test_downsampling_keeps_a_ramp_in_place_however_fine_the_image(pixel_mm):
+    fine = Grid.around(
+        [3, -7, 11], (3, round(40 / pixel_mm), round(43 / pixel_mm)), AXIAL_AXES, [3, pixel_mm, pixel_mm]
+    )
+    coarse = Grid.around([4, -6, 11], (3, 10, 10), AXIAL_AXES, [3, 2, 2])
+
+    def ramp(grid):
+        return (grid.to_patient(np.moveaxis(np.indices(grid.shape), 0, -1)) @ [1, 2, 0]).astype(np.float32)
+
+    np.testing.assert_allclose(downsample(Volume(ramp(fine), fine), coarse).array, ramp(coarse), atol=0.01)

@@ -6,6 +6,7 @@ from scipy import ndimage
 from pcadtool.geometry import Array, Grid, Volume
 
 CONNECTIVITY_26 = np.ones((3, 3, 3), bool)
+_BINNED_STEP_PX = 2.2  # the least that is left of a step after binning
 
 
 def smooth_in_plane(array: Array, sigma_px: float) -> Array:
@@ -32,13 +33,23 @@ def local_mean(array: Array, known: Array, sigma_px: float, default: float = 0.0
 
 def downsample(volume: Volume, grid: Grid) -> Volume:
     """Resample intensities without aliasing. NaN marks what lies outside the volume."""
-    step_mm = np.abs(volume.grid.axes @ grid.axes.T) @ grid.spacing_mm
-    # Linear interpolation already averages two voxels.
-    sigma = 0.4 * np.sqrt(np.maximum((step_mm / volume.grid.spacing_mm) ** 2 - 4.1, 0))
-    near = volume.crop(volume.grid.box_around(grid, np.ceil(4 * sigma) + 1))
+    step_px = np.abs(volume.grid.axes @ grid.axes.T) @ grid.spacing_mm / volume.grid.spacing_mm
+    near = volume.crop(volume.grid.box_around(grid, np.ceil(1.6 * step_px) + 1))
     if not near.array.size:
         return Volume(np.full(grid.shape, np.nan, volume.array.dtype), grid)
+    # Averaging blocks first keeps the cost of a very fine image near that of an ordinary one.
+    block_px = np.clip(step_px // _BINNED_STEP_PX, 1, near.grid.shape).astype(int)
+    if block_px.max() > 1:
+        near = _binned(near, block_px)
+    # Linear interpolation already averages two voxels.
+    sigma = 0.4 * np.sqrt(np.maximum((step_px / block_px) ** 2 - 4.1, 0))
     return near.with_array(ndimage.gaussian_filter(near.array, sigma)).resample(grid, np.nan)
+
+
+def _binned(volume: Volume, block_px: Array) -> Volume:
+    import SimpleITK as sitk
+
+    return Volume.of(sitk.BinShrink(volume.to_image(), block_px[::-1].tolist()))
 
 
 def nearest_label(labels: Volume) -> Array:
