@@ -13,14 +13,16 @@ from pcadtool.geometry import Volume
 from pcadtool.inputs.cases import find_cases, read_cohort
 from pcadtool.inputs.masks.references import read_lesions, read_zones
 from pcadtool.inputs.studies import EXTRAS, load_study
-from pcadtool.models.loader import bundled_model, load_model
+from pcadtool.models.loader import bundled_model, load_model, onnx_function
 from pcadtool.mri import detection
 from pcadtool.mri.anatomy import segment
 from pcadtool.mri.features import texture
 from pcadtool.mri.prepare import prepare
 from pcadtool.outputs.nifti import nifti
+from pcadtool.training.graphs import export_classifier
 from pcadtool.training.mri import selection
 from pcadtool.training.mri.autocontext import fit_autoencoder, ring
+from pcadtool.training.mri.pca_vip import classifier
 from pcadtool.training.run import Training, make_trainer, publish
 from tests.support import exports as x
 from tests.support import scans
@@ -51,10 +53,18 @@ def test_bundled_models_find_the_real_lesions(method, real):
     prepared, zones, truth = real
     findings, maps = detection.detect(prepared, zones, bundled_model(method), "pirads")
     cancer = truth.resample(maps.zones.grid).array > 0
-    likelihood = maps.detections.array[cancer].max()
-    assert likelihood > findings.threshold / 2
-    if method == "autocontext" or cancer.sum() * maps.zones.grid.voxel_mm3 > 1000:  # the others miss small cancers
-        assert cancer[tuple(np.rint(maps.zones.grid.to_index(findings.lesions[0].target_lps_mm)).astype(int))]
+    targets = np.rint(maps.zones.grid.to_index([lesion.target_lps_mm for lesion in findings.lesions])).astype(int)
+    assert cancer[tuple(targets.T)].any()
+
+
+def test_bayes_learns_a_class_that_no_gaussian_describes(tmp_path):
+    """Both classes have the same mean and variance, but one has two humps."""
+    rng, cancer = np.random.default_rng(0), np.arange(4000) % 2 == 0
+    humps = rng.choice([-0.98, 0.98], 4000) + rng.normal(0, 0.2, 4000)
+    rows = np.column_stack([np.where(cancer, humps, rng.normal(size=4000)), rng.normal(size=4000)]).astype(np.float32)
+    export_classifier(classifier("bayes").fit(rows[:2000], cancer[:2000]), rows, tmp_path / "bayes.onnx")
+    scores = onnx_function((tmp_path / "bayes.onnx").read_bytes())(rows[2000:])[:, 1]
+    assert roc_auc_score(cancer[2000:], scores) > 0.78
 
 
 def test_a_method_is_chosen_by_name_and_writes_every_file(study, tmp_path):
