@@ -164,11 +164,15 @@ def combine(bench):
         for number in range(count):
             patient, place = divmod(number, per_patient)
             source, copy = demo_folder / "synthetic-slide" if place else study, bench.scratch / f"{count}/case-{number}"
-            path = shutil.copytree(source, copy, copy_function=os.link) / "findings.json"
-            record = json.loads(path.read_text()) | {"case": copy.name, "patient_id": f"P{patient}"}
+            shutil.copytree(source, copy, copy_function=os.link)
+            record, manifest = (json.loads((copy / name).read_text()) for name in ("findings.json", ".pcadtool.json"))
+            whose = {"case": copy.name, "patient_id": f"P{patient}"}
             record["settings"]["biopsy_site"] = sites[place % len(sites)]
-            path.unlink()
-            path.write_text(json.dumps(record))
+            manifest["identity"] |= whose
+            manifest["evidence"] |= {"pixels": [str(number)], "listed_patient": None}
+            for name, content in (("findings.json", record | whose), (".pcadtool.json", manifest)):
+                (copy / name).unlink()
+                (copy / name).write_text(json.dumps(content))
         timing = bench.write("combine", bench.scratch / str(count))
         yield f"{count:,} results of {len(timing.output.splitlines())} patients", *timing.cells
 

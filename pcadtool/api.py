@@ -15,14 +15,14 @@ from pcadtool.inputs.cases import Case
 from pcadtool.inputs.volumes.in_memory import Images, study_of
 from pcadtool.methods import BUNDLED_DETECTORS
 from pcadtool.pipeline.case import as_expected_errors, one_case, read_for_detection
-from pcadtool.pipeline.job import DONE, EXPORTS, PLANS, RANGES, SCHEMES, Job, Outcome
+from pcadtool.pipeline.job import EXPORTS, PLANS, RANGES, SCHEMES, Job
 from pcadtool.pipeline.models import check_models
 from pcadtool.pipeline.mri import detection
-from pcadtool.pipeline.publishing import write_result
 from pcadtool.pipeline.work import Stopwatch
 from pcadtool.results import patient, volumes
 from pcadtool.results import result as records
 from pcadtool.store import stored
+from pcadtool.store.publishing import write_result
 
 __all__ = ["Images", "MriResult", "PcadError", "Result", "SlideResult", "detect", "load"]
 AnyPath = str | os.PathLike[str]
@@ -35,7 +35,7 @@ class Result(records.Result):
         """Write `out/<case>/` as the command does, and return that folder."""
         with as_expected_errors():
             folder = write_result(self, *_paths([out]))
-            update_summary(folder.parent, [Outcome(self.case, DONE, self.conclusion, str(folder), self.summary)])
+            update_summary(folder.parent)
             return folder
 
     def _repr_png_(self) -> bytes | None:

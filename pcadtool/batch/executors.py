@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING
 
 from pcadtool.batch.machine import worker_count
 from pcadtool.errors import PcadError, reason
-from pcadtool.pipeline.job import FAILED, Job, Outcome
+from pcadtool.pipeline.job import FAILED, KILLED, Job, Outcome
 from pcadtool.threads import core_count
 
 if TYPE_CHECKING:
     from pcadtool.inputs.cases import Case
 
 DEFAULT_TIMEOUT_S = 1800.0
-KILLED = "killed"  # as an outcome's cause: the case itself may be sound
 TRIES_ALONE = 2  # of a case whose worker was killed
 
 
@@ -26,16 +25,24 @@ class Executor:
     timeout_s: float | None = None
 
     def run(self, cases: Sequence[Case], job: Job, *, isolate: bool = False) -> Generator[Outcome, None, None]:
-        """Yield one outcome per case, as each ends. The cases' names must differ."""
-        by_name = {case.name: case for case in cases}
-        batches = [(cases, TRIES_ALONE)] if cases else []
+        """Yield each case's outcome as it ends. The cases' names must differ.
+
+        At the very end, cases that turn out to be two patients with the same pixels are yielded again, as failed.
+        """
+        from pcadtool.batch.accounts import Account
+
+        account = Account(cases, job)
+        known, due = account.open()
+        yield from known
+        batches: list[tuple[Sequence[Case], int]] = [(due, TRIES_ALONE)] if due else []
         while batches:
             batch, tries_left = batches.pop(0)
-            for outcome in self._attempt(batch, job, isolate or len(cases) > 1):
+            for outcome in self._attempt(batch, job, isolate or len(due) > 1):
                 if outcome.cause == KILLED and tries_left:
-                    batches.append(([by_name[outcome.case]], tries_left - 1))  # alone, it has all the memory
+                    batches.append(([account.cases[outcome.case]], tries_left - 1))  # alone, it has all the memory
                     continue
-                yield _after_failure(by_name[outcome.case], job, outcome) if outcome.status == FAILED else outcome
+                yield account.close(outcome)
+        yield from account.disputes()
 
     def _attempt(self, cases: Sequence[Case], job: Job, isolate: bool) -> Iterator[Outcome]:
         if self.scheduler:
@@ -75,9 +82,3 @@ class Executor:
                 except (Exception, distributed.CancelledError) as error:
                     message = f"the cluster lost it ({reason(error)}); check the workers and run again"
                     yield Outcome(futures[future].name, FAILED, message, cause="system")
-
-
-def _after_failure(case: Case, job: Job, outcome: Outcome) -> Outcome:
-    from pcadtool.pipeline.staleness import after_failure
-
-    return after_failure(case, job, outcome)

@@ -24,6 +24,7 @@ _CHUNK_BYTES = 2**20
 _IDENTIFIERS = ("case", "patient", "accession", "specimen")
 _CONFIRM = "or, if the row is right, confirm it with --retry and the case's name"
 OTHER_IMAGES = f"its images were replaced after this row was used; write a row for the new ones, {_CONFIRM}"
+OVERWRITTEN = f"its images were overwritten before they had settled; put them back, {_CONFIRM}"
 OTHER_ROW = f"its images were already run under other identifiers; copy the new images, {_CONFIRM}"
 
 
@@ -47,7 +48,7 @@ def bind(state: State, row: Mapping[str, str], case: Case, *, confirmed: bool) -
                 return None
             if of_row or of_images:
                 raise IncompleteStudyError(OTHER_IMAGES if of_row else OTHER_ROW)
-        label = " ".join(sorted(identifiers))
+        label = label_of(state, row)
         if not any((note["images"], note["identifiers"]) == (images, label) for note in notes):
             new.append((place, images, label))
             wrong += of_images
@@ -57,10 +58,7 @@ def bind(state: State, row: Mapping[str, str], case: Case, *, confirmed: bool) -
 
 
 def has_run(state: State, row: Mapping[str, str]) -> bool:
-    query, label = (
-        "SELECT 1 FROM labels WHERE place = ? AND identifiers = ?",
-        " ".join(sorted(_identifiers(state, row))),
-    )
+    query, label = "SELECT 1 FROM labels WHERE place = ? AND identifiers = ?", label_of(state, row)
     return any(state.execute(query, [state.token(row[name]), label]).fetchone() for name in row.keys() & IMAGE_COLUMNS)
 
 
@@ -76,6 +74,10 @@ def release(state: State, case: Case, ids: Sequence[int]) -> None:
 
 def _delete(state: State, ids: Sequence[int]) -> None:
     state.executemany("DELETE FROM labels WHERE id = ?", [[id_] for id_ in ids])
+
+
+def label_of(state: State, row: Mapping[str, str]) -> str:
+    return " ".join(sorted(_identifiers(state, row)))
 
 
 def _identifiers(state: State, row: Mapping[str, str]) -> set[str]:

@@ -33,7 +33,7 @@ def reconcile(
             _update(state, records[ids[index]], before[ids[index]], arrival, files, listed_s)
         else:
             ids[index] = _add(state, arrival, files, listed_s, done=bool(files) and files.items() <= described)
-        # While one patient's files replace another's, the study is still that of the one who is owed a result.
+        # While a second patient's files overwrite them, the case stays with the patient whose result is pending.
         row = records.get(ids[index])
         if row is None or (row["patient"] != patients[index] and (patients[index] or _finished(row))):
             state.execute("UPDATE cases SET patient = ? WHERE id = ?", [patients[index], ids[index]])
@@ -42,16 +42,16 @@ def reconcile(
         present = defaultdict(list)
         for arrival, patient in zip(arrivals, patients, strict=True):
             for name in arrival.covers:
-                present[_family(name)].append(patient)
+                present[_without_hash(name)].append(patient)
         for row in gone:
-            lives_on = any(not _is_owed_to_another(row, patient) for patient in present[_family(row["name"])])
+            lives_on = any(not _is_owed_to_another(row, patient) for patient in present[_without_hash(row["name"])])
             _forget(state, row, [] if lives_on else _overwritten(before[row["id"]], stamps))
     # A file server's clock may run ahead of ours.
     state.execute("UPDATE cases SET changed_s = :now WHERE changed_s > :now", {"now": listed_s})
     return {id_: arrivals[index] for index, id_ in ids.items()}
 
 
-def _family(name: str) -> str:
+def _without_hash(name: str) -> str:
     """Drop the hash that keeps namesakes apart: which of them gets one changes as they come and go."""
     return re.sub(r"-[0-9a-f]{8}$", "", name)
 
@@ -60,7 +60,7 @@ def _patient(state: State, arrival: Arrival) -> str:
     """Return a token for a study whose files all name one patient."""
     study = None if isinstance(arrival.case, InputError) else arrival.case.study
     named = {identity.patient_id for identity in study.identities} - {""} if study else set()
-    return state.token(*named) if len(named) == 1 else ""
+    return state.token(*named, *filter(None, [study.patient_issuer])) if study and len(named) == 1 else ""
 
 
 def _is_owed_to_another(row: sqlite3.Row, patient: str) -> bool:
@@ -83,17 +83,17 @@ def _match(
 ) -> dict[int, int]:
     """Pair each arrival with the namesake that shares most paths with it, or else just its name."""
 
-    def kin(kind: str, name: str) -> tuple[str, str]:
-        return kind, {IMAGES: _family(name), ROW: name, UNUSABLE: ""}[kind]
+    def group_of(kind: str, name: str) -> tuple[str, str]:
+        return kind, {IMAGES: _without_hash(name), ROW: name, UNUSABLE: ""}[kind]
 
     owners = defaultdict(list)
     for id_, row in records.items():
-        group = kin(row["kind"], row["name"])
+        group = group_of(row["kind"], row["name"])
         for clue in (*before[id_], row["name"]):
             owners[group, clue].append(id_)
     shared: Counter[tuple[int, int]] = Counter()
     for index, arrival in enumerate(arrivals):
-        group = kin(arrival.kind, arrival.name)
+        group = group_of(arrival.kind, arrival.name)
         for clue, weight in (*((place, 2) for place in now[index]), (arrival.name, 1)):
             for id_ in owners.get((group, clue), ()):
                 shared[index, id_] += weight

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
@@ -11,7 +12,8 @@ from pcadtool.batch.state import DONE, UNSENT, State
 from pcadtool.delivery import Archive, NotSentError, UnreachableError
 from pcadtool.delivery.receipts import revision_of
 from pcadtool.pipeline.job import FAILED, Outcome
-from pcadtool.results.manifest import Manifest, out_of_date
+from pcadtool.store.manifest import Manifest, read_manifest
+from pcadtool.store.marks import is_void, out_of_date
 
 DELAY_SHARE = 0.5  # of the time for which a result has been failing
 MAX_DELAY_S = 900.0
@@ -36,6 +38,25 @@ def enter(state: State, name: str, folder: Path, manifest: Manifest, *, sending:
     return not same
 
 
+def follow(state: State, *, sending: bool) -> Iterator[Outcome]:
+    """Enter the results that another command has replaced, as `review` does, and yield them."""
+    stamps = (
+        f"{entry.name} {entry.inode()} {entry.stat().st_mtime_ns}" for entry in os.scandir(state.out) if entry.is_dir()
+    )
+    if (digest := state.token(*sorted(stamps))) == state.fact("folders"):
+        return
+    for row in state.execute("SELECT * FROM results").fetchall():
+        folder = Path(row["folder"])
+        manifest = read_manifest(folder)
+        if manifest and row["revision"] != revision_of(manifest) and (row["revision"] or manifest.reader):
+            with state:
+                enter(state, row["name"], folder, manifest, sending=sending)
+            said = manifest.summary.conclusion + "; signed" * bool(manifest.reader)
+            yield Outcome(row["name"], DONE, said, row["folder"], manifest.summary)
+    with state:
+        state.set_fact("folders", digest)
+
+
 def holds(state: State, folder: Path, manifest: Manifest) -> bool:
     query = "SELECT 1 FROM results WHERE folder = ? AND revision = ?"
     return bool(state.execute(query, [str(folder), revision_of(manifest)]).fetchone())
@@ -49,7 +70,7 @@ def deliver(
     for row in state.execute(query, [UNSENT, time.time(), CRON_INTERVAL_S * once]).fetchall():
         if stopping():
             return
-        if (row["folder"], row["revision"]) in offered:
+        if (row["folder"], row["revision"]) in offered or is_void(Path(row["folder"])):
             continue
         offered.add((row["folder"], row["revision"]))
         try:

@@ -3,30 +3,29 @@
 from __future__ import annotations
 
 import contextlib
-import datetime
 import hashlib
 import os
 import secrets
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
-from pcadtool.errors import OutputError, UsageError
+from pcadtool.atomic import replace_file
+from pcadtool.errors import OutputError
 
 NAME = ".pcadtool-watch.sqlite"
 KEY_NAME = ".pcadtool-watch.key"
-VERSION = 2
+VERSION = 3
 WAITING, DONE, FAILED, UNSENT = "waiting", "done", "failed", "unsent"
 IMAGES, ROW, UNUSABLE = "images", "row", "unusable"  # a study or slide; a cohort's row; what might have been either
 
 _KEY_BYTES = 32
 _TABLES = (
-    """CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)""",
-    """CREATE TABLE cases (  -- what is in the inbox now
+    """CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)""",
+    """CREATE TABLE IF NOT EXISTS cases (  -- what is in the inbox now
     id INTEGER PRIMARY KEY, name TEXT NOT NULL, kind TEXT NOT NULL, status TEXT NOT NULL,
     pending INTEGER NOT NULL,  -- it has not been run on its present files
     changed_s REAL NOT NULL, message TEXT NOT NULL DEFAULT '',
@@ -35,28 +34,21 @@ _TABLES = (
     patient TEXT NOT NULL DEFAULT '',  -- a token of a study's Patient ID, if that is known
     files BLOB NOT NULL  -- JSON: each path's token, with the file's size and times
 )""",
-    "CREATE INDEX cases_by_status ON cases (pending, status, changed_s)",
-    """CREATE TABLE results (  -- what has been published, whatever became of its images
+    "CREATE INDEX IF NOT EXISTS cases_by_status ON cases (pending, status, changed_s)",
+    """CREATE TABLE IF NOT EXISTS results (  -- what has been published, whatever became of its images
     folder TEXT PRIMARY KEY, name TEXT NOT NULL, status TEXT NOT NULL, since_s REAL NOT NULL,
     conclusion TEXT NOT NULL, score REAL, revision TEXT NOT NULL DEFAULT '',
     problem TEXT NOT NULL DEFAULT '', failing_since_s REAL, tried_s REAL NOT NULL DEFAULT 0,
     delay_s REAL NOT NULL DEFAULT 0  -- from the last try at sending to the next
 )""",
-    """CREATE TABLE labels (  -- tokens of the images that a path has held, and of the identifiers given to them
+    """CREATE TABLE IF NOT EXISTS labels (  -- tokens of the images that a path has held, and of their identifiers
     id INTEGER PRIMARY KEY, place TEXT NOT NULL, images TEXT NOT NULL, identifiers TEXT NOT NULL
 )""",
-    "CREATE INDEX labels_by_place ON labels (place)",
+    "CREATE INDEX IF NOT EXISTS labels_by_place ON labels (place)",
+    """CREATE TABLE IF NOT EXISTS glimpses (  -- tokens of a few blocks of the image that a row was first listed with
+    place TEXT NOT NULL, identifiers TEXT NOT NULL, blocks BLOB NOT NULL, PRIMARY KEY (place, identifiers)
+)""",
 )
-
-
-@dataclass(frozen=True)
-class Status:
-    case: str
-    status: str
-    since: str
-    message: str
-    folder: str | None
-    score: float | None
 
 
 class State(sqlite3.Connection):
@@ -98,32 +90,9 @@ def open_state(out: Path) -> Iterator[State]:
         raise OutputError(f"{path} cannot be used ({error}); {remedy}") from error
 
 
-def read_status(out: Path) -> list[Status]:
-    """List every result, and every case that has none for its present files."""
-    if not (out / NAME).exists():
-        raise UsageError(f"nothing has been watched into {out}; check -o")
-    query = """
-        SELECT c.name, CASE WHEN pending THEN :waiting ELSE c.status END, changed_s AS since_s,
-            coalesce(nullif(c.message, ''), 'its files are settling'), folder, score
-        FROM cases AS c LEFT JOIN results USING (folder) WHERE pending OR c.status != :done
-        UNION ALL
-        SELECT name, status, since_s, coalesce(nullif(problem, ''), conclusion), folder, score FROM results
-        WHERE status != :done
-            OR folder NOT IN (SELECT folder FROM cases WHERE folder NOTNULL AND (pending OR status != :done))
-        ORDER BY since_s, name"""
-    with open_state(out) as state:
-        rows = state.execute(query, {"waiting": WAITING, "done": DONE}).fetchall()
-    return [
-        Status(name, status, datetime.datetime.fromtimestamp(since_s).astimezone().isoformat(timespec="seconds"), *rest)
-        for name, status, since_s, *rest in rows
-    ]
-
-
 def _read_key(path: Path) -> bytes:
     if not path.exists() or path.stat().st_size != _KEY_BYTES:
-        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o640), "wb", buffering=0) as stream:
-            stream.write(secrets.token_bytes(_KEY_BYTES))
-            os.fsync(stream.fileno())
+        replace_file(path, secrets.token_bytes(_KEY_BYTES))
     return path.read_bytes()
 
 
@@ -134,7 +103,7 @@ def _upgrade(state: State) -> None:
         tables = {row["name"] for row in state.execute("SELECT name FROM sqlite_master")}
         if "images" in tables:
             state.execute("ALTER TABLE cases RENAME TO cases_1")
-        for statement in _TABLES if "facts" not in tables else ():
+        for statement in _TABLES:
             state.execute(statement)
         if "images" in tables:
             _take_over_format_1(state)

@@ -14,17 +14,17 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from pcadtool.batch import labels, outbox
+from pcadtool.batch import glimpses, labels, outbox
 from pcadtool.batch.executors import Executor
 from pcadtool.batch.inbox import Arrival, arrivals_in, listing
 from pcadtool.batch.ledger import reconcile
 from pcadtool.batch.state import DONE, FAILED, UNUSABLE, WAITING, State, open_state
 from pcadtool.delivery import Archive
 from pcadtool.errors import IncompleteStudyError, InputError, OutputError, UsageError
-from pcadtool.pipeline.job import UNCHANGED, Job, Outcome
-from pcadtool.results.failures import Failure
-from pcadtool.results.manifest import MANIFEST, read_manifest
-from pcadtool.results.provenance import Settings
+from pcadtool.pipeline.job import RETIRED, SHARED_IMAGES, UNCHANGED, Job, Outcome
+from pcadtool.store import owed
+from pcadtool.store.identity import Claim
+from pcadtool.store.manifest import MANIFEST, read_manifest
 
 if TYPE_CHECKING:
     from pcadtool.inputs.cases import Case
@@ -82,11 +82,11 @@ class _Look:
     stopping: Callable[[], bool]
     tried: set[int] = field(default_factory=set)  # no case runs twice in one look
     offered: set[tuple[str, str]] = field(default_factory=set)  # nor is a result offered twice
-    outcomes: list[Outcome] = field(default_factory=list)  # not yet in the summary
     listed_s: float = 0.0  # what has not changed for the settle time before the last listing has settled
 
     def events(self, retry: Sequence[str] | None) -> Iterator[Event]:
         yield from self._close_batch()
+        yield from outbox.follow(self.state, sending=bool(self.archive))
         if retry is not None:
             self._refresh()
             _mark_for_retry(self.state, retry)
@@ -97,7 +97,7 @@ class _Look:
             if not due:
                 yield from self._give_up_waiting()
             yield from self._deliver()
-            if self.outcomes or self.state.fact("summary is stale"):
+            if self.state.fact("summary is stale"):
                 yield from self._summarise()
             if not due:
                 return
@@ -116,27 +116,49 @@ class _Look:
             return {}
         arrivals = arrivals_in(self.watcher.inbox, self.watcher.job.out, stamps)
         with self.state:
+            if digest != self.state.fact("listing"):  # the other row may have been corrected
+                self.state.execute("UPDATE cases SET pending = 1 WHERE message = ?", [SHARED_IMAGES])
             self.state.set_fact("listing", digest)
-            return reconcile(self.state, arrivals, stamps, self.listed_s)
+            found = reconcile(self.state, arrivals, stamps, self.listed_s)
+            self._note_rows(found)
+            return found
+
+    def _note_rows(self, arrivals: Mapping[int, Arrival]) -> None:
+        """Note each row's images, and that a new row is owed: a patient's report must not pass over it meanwhile."""
+        state, new = self.state, []
+        pending = {id_ for (id_,) in state.execute("SELECT id FROM cases WHERE pending")}
+        rows = [(labels.has_run(state, arrival.row), id_, arrival) for id_, arrival in arrivals.items() if arrival.row]
+        for has_run, id_, arrival in sorted(rows, key=lambda row: not row[0]):
+            if not isinstance(case := arrival.case, InputError):
+                with contextlib.suppress(InputError):  # they are changing, so the next look sees them again
+                    if (id_ in pending and not has_run) or not glimpses.is_noted(state, arrival.row, case):
+                        glimpses.note(state, arrival.row, case)
+            if id_ in pending and not has_run:
+                new.append(_owed(arrival, self.watcher.job))
+        if new:
+            owed.record(state.out, new)
+            state.set_fact("summary is stale", "yes")
 
     def _run(self, rows: Sequence[sqlite3.Row], arrivals: Mapping[int, Arrival]) -> Iterator[Event]:
         state, job = self.state, self.watcher.job
         taken: dict[str, tuple[Case, sqlite3.Row, list[int]]] = {}
+        shared = self._sharing_images([arrivals[row["id"]] for row in rows if row["id"] in arrivals])
         for row in rows:
             if row["name"].casefold() in taken:
                 continue  # namesakes run one after the other
             self.tried.add(row["id"])
+            arrival = arrivals.get(row["id"])
             try:
-                if admitted := _admit(state, row, arrivals.get(row["id"])):
+                if arrival and arrival.row and arrival.name in shared:
+                    raise InputError(SHARED_IMAGES)
+                if admitted := _admit(state, row, arrival):
                     taken[row["name"].casefold()] = admitted[0], row, admitted[1]
                     self._reconsider_rivals(row, arrivals)
             except InputError as error:
+                if arrival and arrival.row and not labels.has_run(state, arrival.row):
+                    owed.record(job.out, [replace(_owed(arrival, job), message=str(error))])
                 cause = "incomplete" if isinstance(error, IncompleteStudyError) else "input"
-                outcome, arrival = Outcome(row["name"], FAILED, str(error), cause=cause), arrivals.get(row["id"])
-                if arrival and "slide" in arrival.row and not labels.has_run(state, arrival.row):
-                    # A patient's report must not pass over a slide that is listed but has not been analysed.
-                    self.outcomes.append(replace(outcome, failure=_slide_failure(arrival.row, job, str(error))))
-                yield from self._record_failure(row, outcome)
+                yield from self._record_failure(row, Outcome(row["name"], FAILED, str(error), cause=cause))
         if not (cases := [case for case, _, _ in taken.values()]):
             return
         from pcadtool.pipeline.models import check_models
@@ -149,17 +171,31 @@ class _Look:
         with contextlib.closing(self.watcher.executor.run(cases, job, isolate=True)) as outcomes:
             for outcome in outcomes:
                 case, row, notes = taken[outcome.case.casefold()]
-                self.outcomes.append(outcome)
-                if outcome.status != FAILED:
+                if outcome.status == RETIRED:
+                    with state:
+                        _settle(state, row, DONE if outcome.folder else FAILED, outcome.message)
+                elif outcome.status != FAILED:
                     yield from self._record_result(row, outcome)
                 else:
                     if outcome.cause == "incomplete":
                         labels.release(state, case, notes)
-                    yield from self._summarise()  # first, since `combine` must hear of it even after a kill
                     yield from self._record_failure(row, outcome)
                 if self.stopping():
                     break
         yield from self._close_batch()
+
+    def _sharing_images(self, arrivals: Sequence[Arrival]) -> list[str]:
+        """Return the names of the new rows that give the same images to two patients."""
+        cases = []
+        for arrival in arrivals:
+            if arrival.row and not isinstance(arrival.case, InputError) and not labels.has_run(self.state, arrival.row):
+                with contextlib.suppress(InputError):
+                    cases += [arrival.case] * (not glimpses.was_overwritten(self.state, arrival.row, arrival.case))
+        if len(cases) < 2:
+            return []
+        from pcadtool.batch.accounts import sharing_images
+
+        return sharing_images(cases, self.watcher.job)
 
     def _reconsider_rivals(self, row: sqlite3.Row, arrivals: Mapping[int, Arrival]) -> None:
         """A row that was held back because of these images is spent, now that they have a row of their own."""
@@ -177,7 +213,7 @@ class _Look:
             self.state.execute("UPDATE cases SET folder = ? WHERE id = ?", [outcome.folder, row["id"]])
             manifest = read_manifest(folder)
             new = manifest and outbox.enter(self.state, outcome.case, folder, manifest, sending=bool(self.archive))
-        if new or outcome.status != UNCHANGED:
+        if new or outcome.status != UNCHANGED or (outcome.note and not row["message"]):  # --retry clears the message
             yield outcome
 
     def _record_failure(self, row: sqlite3.Row, outcome: Outcome) -> Iterator[Event]:
@@ -186,16 +222,16 @@ class _Look:
         note = f"; {outcome.note}" if outcome.note and status == WAITING else ""  # to be told when the wait is over
         with self.state:
             _settle(self.state, row, status, outcome.message + note, pending=again)
-            if row["kind"] == UNUSABLE:
-                self.state.set_fact("summary is stale", "yes")
-        if status == FAILED and not (again and outcome.message == row["message"]):
+            self.state.set_fact("summary is stale", "yes")
+        is_repeat = outcome.message == row["message"] and (again or outcome.message == SHARED_IMAGES)
+        if status == FAILED and not is_repeat:
             yield outcome
 
     def _close_batch(self) -> Iterator[Event]:
         """Sum the last batch up, and enter what it published unheard of, as before a kill: the images may be gone."""
         if not (running := self.state.fact("running")):
             return
-        from pcadtool.pipeline.publishing import namesakes
+        from pcadtool.store.publishing import namesakes
 
         batch = msgspec.json.decode(running, type=_Batch)
         for name in batch.names:
@@ -203,11 +239,11 @@ class _Look:
                 if os.stat(folder / MANIFEST).st_mtime_ns < batch.started_ns or manifest.reader:
                     continue
                 case = manifest.identity.case if manifest.identity else name
-                self.outcomes.append(Outcome(case, DONE, manifest.summary.conclusion, str(folder), manifest.summary))
                 if not outbox.holds(self.state, folder, manifest):
+                    owed.settle(self.state.out, list(filter(None, [Claim.of_manifest(manifest)])))
                     with self.state:
                         outbox.enter(self.state, case, folder, manifest, sending=bool(self.archive))
-                    yield self.outcomes[-1]
+                    yield Outcome(case, DONE, manifest.summary.conclusion, str(folder), manifest.summary)
         yield from self._summarise()
         with self.state:
             self.state.set_fact("running", "")
@@ -236,10 +272,10 @@ class _Look:
         from pcadtool.batch.summary import update_summary
 
         unusable = self.state.execute("SELECT * FROM cases WHERE kind = ? AND status = ?", [UNUSABLE, FAILED])
-        outcomes = [*self.outcomes, *(Outcome(row["name"], FAILED, row["message"]) for row in unusable)]
-        self.outcomes, problem, told = [], "", self.state.fact("summary problem")
+        problem, told = "", self.state.fact("summary problem")
         try:
-            update_summary(self.watcher.job.out, outcomes)
+            owed.record_unusable(self.state.out, [(row["name"], row["message"]) for row in unusable.fetchall()])
+            update_summary(self.state.out)
         except OutputError as error:
             problem = str(error)
         with self.state:
@@ -255,6 +291,10 @@ def _admit(state: State, row: sqlite3.Row, arrival: Arrival | None) -> tuple[Cas
         raise InputError(_OVERWRITTEN)
     with state:
         if not isinstance(case := arrival.case, InputError):
+            if row["confirmed"]:
+                glimpses.note(state, arrival.row, case, confirmed=True)
+            elif not labels.has_run(state, arrival.row) and glimpses.was_overwritten(state, arrival.row, case):
+                raise InputError(labels.OVERWRITTEN)
             notes = labels.bind(state, arrival.row, case, confirmed=row["confirmed"]) if arrival.row else []
             if notes is not None:
                 return replace(case, name=row["name"]), notes
@@ -264,13 +304,11 @@ def _admit(state: State, row: sqlite3.Row, arrival: Arrival | None) -> tuple[Cas
     return None
 
 
-def _slide_failure(row: Mapping[str, str], job: Job, message: str) -> Failure:
+def _owed(arrival: Arrival, job: Job) -> owed.Owed:
     from pcadtool.inputs.cases import Case
-    from pcadtool.pipeline.claims import stated_identity
+    from pcadtool.pipeline.claims import owed_of
 
-    identity = stated_identity(Case(row["case"], dict(row)), job)
-    settings = Settings(biopsy_site=row.get("biopsy_site"))
-    return Failure(identity=identity, modality="SM", message=message, settings=settings)
+    return owed_of(Case(arrival.name, dict(arrival.row)) if isinstance(arrival.case, InputError) else arrival.case, job)
 
 
 def _settle(state: State, row: sqlite3.Row, status: str, message: str, *, pending: bool = False) -> None:
@@ -284,7 +322,7 @@ def _mark_for_retry(state: State, names: Sequence[str]) -> None:
             state.execute("UPDATE cases SET pending = 1, message = '' WHERE status != ?", [DONE])
             outbox.hurry(state)
         for name in names:
-            query = "UPDATE cases SET pending = 1, confirmed = message IN (?, ?), message = '' WHERE name = ?"
-            cases = state.execute(query, [labels.OTHER_IMAGES, labels.OTHER_ROW, name]).rowcount
+            query = "UPDATE cases SET pending = 1, confirmed = message IN (?, ?, ?), message = '' WHERE name = ?"
+            cases = state.execute(query, [labels.OTHER_IMAGES, labels.OTHER_ROW, labels.OVERWRITTEN, name]).rowcount
             if not cases + outbox.hurry(state, name):
                 raise UsageError(f"--retry {name}: the inbox holds no such case; --status lists them")

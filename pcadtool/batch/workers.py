@@ -17,8 +17,7 @@ from typing import TYPE_CHECKING
 
 from pebble import ProcessExpired, ProcessPool
 
-from pcadtool.batch.executors import KILLED
-from pcadtool.pipeline.job import FAILED, Job, Outcome
+from pcadtool.pipeline.job import FAILED, KILLED, Job, Outcome
 
 if TYPE_CHECKING:
     from pcadtool.inputs.cases import Case

@@ -23,7 +23,7 @@ from pcadtool.errors import PcadError, UsageError
 from pcadtool.threads import MAY_FORK
 
 COMMANDS = (
-    *("detect", "review", "combine", "watch", "send", "eval", "train"),
+    *("detect", "review", "combine", "watch", "send", "retire", "eval", "train"),
     *("inspect", "segment", "maps", "map-histology", "demo"),
 )
 DESCRIPTION = """\

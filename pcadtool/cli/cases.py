@@ -15,7 +15,7 @@ from pcadtool.cli.send import send_results
 from pcadtool.cli.terminal import note, print_table, progress, report, report_error
 from pcadtool.delivery import Archive
 from pcadtool.errors import UsageError
-from pcadtool.pipeline.job import FAILED, UNCHANGED, Job, Outcome
+from pcadtool.pipeline.job import FAILED, RETIRED, UNCHANGED, Job, Outcome
 from pcadtool.results.terms import counted
 from pcadtool.threads import beside
 
@@ -37,6 +37,9 @@ def executor_of(arguments: argparse.Namespace) -> Executor:
 
 
 def announce(outcome: Outcome) -> None:
+    if outcome.status == RETIRED:
+        report(f"{outcome.folder or outcome.case}: {outcome.message}")
+        return
     if outcome.summary is None:
         report_error(f"{outcome.case}: {outcome.message}{'; ' * bool(outcome.note)}{outcome.note}")
         return
@@ -48,34 +51,36 @@ def announce(outcome: Outcome) -> None:
 
 def run_job(command: str, arguments: argparse.Namespace) -> int:
     from pcadtool.inputs.cases import find_cases
+    from pcadtool.store.owed import record_unusable
 
     job, archive = job_of(command, arguments), archive_of(arguments)
     with beside(lambda: find_cases(arguments.inputs, cache=job.out)) as collect:
-        from pcadtool.pipeline.case import unchanged
+        from pcadtool.batch import accounts  # noqa: F401  (loaded while the inputs are sorted)
         from pcadtool.pipeline.models import check_models
 
         check_models(job)
         found = collect()
     _check_one_case_options(job, found.cases)
-    outcomes = [Outcome(name, FAILED, str(error)) for name, error in found.failures]
-    for outcome in outcomes:
-        announce(outcome)
+    outcomes = {name: Outcome(name, FAILED, str(error)) for name, error in found.failures}
+    for name, error in found.failures:
+        report_error(f"{name}: {error}")
     total = len(found.cases) + len(outcomes)
-    outcomes += filter(None, known := [unchanged(case, job) if total > 1 else None for case in found.cases])
-    due = [case for case, outcome in zip(found.cases, known, strict=True) if outcome is None]
+    if total > 1 or (job.out.is_dir() and any(job.out.iterdir())):
+        record_unusable(job.out, [(name, str(error)) for name, error in found.failures])
     with progress() if total > 1 else contextlib.nullcontext(lambda _stage, _done: None) as advance:
-        for outcome in executor_of(arguments).run(due, job):
-            outcomes.append(outcome)
-            advance(f"running {counted(len(due), 'case')}", len(outcomes) / total)
+        for outcome in executor_of(arguments).run(found.cases, job):
+            outcomes[outcome.case] = outcome
+            if outcome.status != UNCHANGED:
+                advance(f"running {counted(len(found.cases), 'case')}", len(outcomes) / total)
             if total == 1 or outcome.status == FAILED:
                 announce(outcome)
             elif outcome.note:
                 note(f"note: {outcome.note}")
             if getattr(arguments, "timings", False):
                 note(f"{outcome.case}: " + ", ".join(f"{stage} {s:.2f} s" for stage, s in outcome.seconds.items()))
-    if found.skipped_note and any(outcome.status != FAILED for outcome in outcomes):
+    if found.skipped_note and any(outcome.status != FAILED for outcome in outcomes.values()):
         note(f"note: {found.skipped_note}")
-    return conclude(outcomes, job.out, archive)
+    return conclude(list(outcomes.values()), job.out, archive)
 
 
 def archive_of(arguments: argparse.Namespace) -> Archive | None:
@@ -92,16 +97,16 @@ def conclude(outcomes: Sequence[Outcome], out: Path, archive: Archive | None) ->
 
     succeeded = [outcome for outcome in outcomes if outcome.status != FAILED]
     failed = len(succeeded) < len(outcomes)
-    if archive and not send_results(archive, [(outcome.case, Path(outcome.folder)) for outcome in succeeded]):
+    if archive and not send_results(archive, [(o.case, Path(o.folder)) for o in succeeded if o.status != RETIRED]):
         failed = True
-    summary = update_summary(out, outcomes)
+    summary = update_summary(out)
     if len(outcomes) > 1:
         rows = [
             (
                 o.case,
                 o.status,
                 "" if o.summary is None or o.summary.score is None else f"{o.summary.score:.2f}",
-                o.message if o.summary else "no result",
+                "no result" if o.status == FAILED else o.message,
             )
             for o in sorted(outcomes, key=lambda outcome: outcome.case)
         ]

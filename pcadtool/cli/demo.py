@@ -20,8 +20,8 @@ def run(arguments: argparse.Namespace) -> int:
     from pcadtool.demo.slide import BIOPSY_COHORT, biopsy_files
     from pcadtool.demo.study import Phantom, study_files
     from pcadtool.errors import OutputError
-    from pcadtool.outputs.folder import publish
-    from pcadtool.results.manifest import Manifest, read_manifest
+    from pcadtool.store.folders import publish
+    from pcadtool.store.manifest import Manifest, read_manifest
 
     options.check_output(arguments.out)
     out, phantom = str(arguments.out.absolute()), Phantom()

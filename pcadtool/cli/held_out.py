@@ -50,7 +50,7 @@ def write(training: Training, folds: Sequence[Fold], card: Card, out: Path) -> i
                 advance("running the held-out cases", len(outcomes) / total)
                 if outcome.status == FAILED:
                     announce(outcome)
-    update_summary(out, outcomes)
+    update_summary(out)
     rows = [
         {"case": e.case.name, "patient": e.case.patient, "fold": fold.name} for fold in folds for e in fold.held_out
     ]

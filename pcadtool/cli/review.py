@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
     from pcadtool.pipeline.case import as_expected_errors, one_case
     from pcadtool.pipeline.review.edits import Edits, Request, read_edits
     from pcadtool.pipeline.review.run import review_case
-    from pcadtool.results.manifest import read_manifest
+    from pcadtool.store.manifest import read_manifest
 
     edits = Edits(
         drop=tuple(sorted({number for number, _ in arguments.drop})),

@@ -1,5 +1,6 @@
 """Store finished results in an archive, without computing. Only what the archive still lacks is sent, and a report
-goes in the best form that it takes. Objects that a newer result has superseded are listed, and can be withdrawn."""
+goes in the best form that it takes. Objects that a newer result has superseded are listed, and can be withdrawn;
+so can those of a result that was retired, or whose images are now another patient's."""
 
 from __future__ import annotations
 
@@ -72,7 +73,7 @@ def send_results(archive: Archive, results: Iterable[tuple[str, Path]]) -> bool:
 
 
 def _result_folders(paths: Sequence[Path]) -> list[Path]:
-    from pcadtool.results.manifest import MANIFEST, read_manifest
+    from pcadtool.store.manifest import MANIFEST, read_manifest
 
     def is_result(folder: Path) -> bool:
         """One whose manifest is damaged counts, so that it is reported and not passed over."""
@@ -114,19 +115,29 @@ def _deliver(archive: Archive, label: str, folder: Path, *, declined_too: bool =
 
 def _send(archive: Archive, folder: Path, *, withdraw: bool) -> bool:
     from pcadtool.delivery import NotSentError
+    from pcadtool.delivery.receipts import RECEIPTS
+    from pcadtool.store.marks import is_void, out_of_date
 
-    delivery = _deliver(archive, str(folder), folder, declined_too=True)
-    if not delivery:
+    if is_void(folder):
+        report(f"{folder}: left out, as {out_of_date(folder)}")
+        try:
+            superseded = archive.superseded(folder) if (folder / RECEIPTS).exists() else {}
+        except NotSentError as error:
+            report_error(f"{folder}: {error}")
+            return False
+    elif delivery := _deliver(archive, str(folder), folder, declined_too=True):
+        report(f"{folder}: sent {counted(delivery.sent, 'object')}" if delivery.sent else f"{folder}: already sent")
+        superseded = delivery.superseded
+    else:
         return False
-    report(f"{folder}: sent {counted(delivery.sent, 'object')}" if delivery.sent else f"{folder}: already sent")
-    _list(folder, delivery.superseded, hint=not withdraw)
-    if withdraw and delivery.superseded:
+    _list(folder, superseded, hint=not withdraw)
+    if withdraw and superseded:
         try:
             archive.withdraw(folder)
         except NotSentError as error:
             report_error(f"{folder}: not withdrawn: {error}")
             return False
-        report(f"{folder}: sent a rejection note for {counted(len(delivery.superseded), 'object')}")
+        report(f"{folder}: sent a rejection note for {counted(len(superseded), 'object')}")
     return True
 
 

@@ -124,14 +124,14 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _status(out: Path, as_json: bool) -> int:
-    from pcadtool.batch.state import read_status
+    from pcadtool.batch.status import read_status
 
-    cases = read_status(out)
+    cases = [case.as_json() for case in read_status(out)]
     if as_json:
-        print(json.dumps({"cases": list(map(vars, cases))}, indent=1))
+        print(json.dumps({"cases": cases}, indent=1))
     else:
         columns = ("case", "status", "since", "message")
-        print_table(columns, [[getattr(case, column) for column in columns] for case in cases])
+        print_table(columns, [[case[column] for column in columns] for case in cases])
     return 0
 
 

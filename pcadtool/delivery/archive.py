@@ -13,7 +13,8 @@ from pcadtool.delivery import kinds
 from pcadtool.delivery.answers import Link, NotSentError, UnreachableError, Verdict
 from pcadtool.delivery.receipts import Account, Receipt, read_account, revision_of, write_account
 from pcadtool.delivery.settings import Settings
-from pcadtool.results.manifest import Manifest, out_of_date, read_manifest
+from pcadtool.store.manifest import Manifest, read_manifest
+from pcadtool.store.marks import is_void, out_of_date
 
 if TYPE_CHECKING:
     from pcadtool.delivery.contents import Contents, Offer
@@ -79,10 +80,10 @@ class Archive:
             return Delivery(shipment.sent, self._news(shipment.notes), self._superseded(contents, account))
 
     def superseded(self, folder: Path) -> dict[str, Receipt]:
-        """Return the objects of the folder's earlier results that the archive may still show."""
+        """Return the objects of the folder's earlier results, or of a void one, that the archive may still show."""
         with _file_errors(folder):
             manifest, account = self._read(folder)
-            return self._superseded(_open(folder, manifest, account), account)
+            return self._superseded(_open(folder, manifest, account, void_too=True), account)
 
     def withdraw(self, folder: Path) -> None:
         """Send rejection notes for the superseded objects, once the result that replaces them has been delivered."""
@@ -90,9 +91,9 @@ class Archive:
 
         with _file_errors(folder):
             manifest, account = self._read(folder)
-            if account.problem or account.revision != revision_of(manifest):
+            if not is_void(folder) and (account.problem or account.revision != revision_of(manifest)):
                 raise NotSentError("the archive does not have the present result; send that first")
-            contents = _open(folder, manifest, account)
+            contents = _open(folder, manifest, account, void_too=True)
             objects = self._superseded(contents, account)
             known = {uid: receipt for uid, receipt in objects.items() if receipt.study_uid}
             save = functools.partial(write_account, folder, self.settings.receipt_keys, account)
@@ -165,6 +166,8 @@ class Archive:
         """Leave out the kinds that are not being sent, since nothing has taken their place."""
         from pcadtool.delivery.withdrawal import superseded
 
+        if is_void(contents.folder):
+            return {uid: receipt for uid, receipt in account.objects.items() if receipt.state != "withdrawn"}
         objects = superseded(contents, account).items()
         return {uid: receipt for uid, receipt in objects if self.classes is None or receipt.sop_class in self.classes}
 
@@ -174,11 +177,11 @@ class Archive:
         return news
 
 
-def _open(folder: Path, manifest: Manifest, account: Account) -> Contents:
+def _open(folder: Path, manifest: Manifest, account: Account, *, void_too: bool = False) -> Contents:
     from pcadtool.delivery.contents import Contents
     from pcadtool.delivery.withdrawal import complete_format_1
 
-    if out_of_date(folder):
+    if out_of_date(folder) and not (void_too and is_void(folder)):
         raise NotSentError("the result is marked out of date; run the case again", lasting=True)
     contents = Contents(folder, manifest)
     complete_format_1(contents, account)

@@ -14,7 +14,7 @@ from pydicom import Dataset, dcmread, uid
 
 from pcadtool.delivery.answers import NotSentError
 from pcadtool.delivery.kinds import CLASSES, SECONDARY_CAPTURE, form_uid
-from pcadtool.results.manifest import Manifest, is_intact
+from pcadtool.store.manifest import Manifest, is_intact
 
 
 class Offer(NamedTuple):

@@ -8,9 +8,10 @@ from typing import Literal
 
 import msgspec
 
+from pcadtool.atomic import replace_file
 from pcadtool.delivery.answers import NotSentError
-from pcadtool.outputs.folder import locked, replace_file
-from pcadtool.results.manifest import Manifest, read_manifest
+from pcadtool.store.folders import locked
+from pcadtool.store.manifest import Manifest, read_manifest
 
 RECEIPTS = ".pcadtool-sent.json"
 FORMAT = 2

@@ -10,6 +10,7 @@ from urllib.parse import quote
 import numpy as np
 from PIL import Image
 
+from pcadtool.atomic import write_loose
 from pcadtool.errors import InputError
 from pcadtool.evaluation import plots, wording
 from pcadtool.evaluation.measure import CaseMeasures
@@ -20,7 +21,6 @@ from pcadtool.geometry import Array, Volume
 from pcadtool.inputs.cases import Case
 from pcadtool.inputs.slides.files import open_case
 from pcadtool.inputs.studies import load_study
-from pcadtool.outputs.folder import write_loose
 from pcadtool.outputs.pages import render
 from pcadtool.results.serial import to_json
 

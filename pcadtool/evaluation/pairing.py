@@ -11,7 +11,8 @@ from pcadtool.errors import InputError
 from pcadtool.evaluation.sources import Reference, Submission, mask_identity
 from pcadtool.inputs.slides.files import open_case
 from pcadtool.inputs.volumes.files import is_volume
-from pcadtool.results.identity import identifier
+from pcadtool.results.identity import Evidence, Identity, identifier
+from pcadtool.store.identity import Claim, differ, other_patient
 from pcadtool.store.stored import read_record
 
 
@@ -29,6 +30,7 @@ class _Stated(NamedTuple):
     study_uid: str | None = None
     pixels: tuple[str, ...] = ()  # digests, as a result's evidence has them
     slide_px: tuple[int, ...] = ()
+    patient_issuer: str | None = None
 
 
 def pair(results: Sequence[Submission], references: Sequence[Reference]) -> tuple[list[Pair], list[Submission]]:
@@ -80,11 +82,15 @@ def _stated(reference: Reference, *, scan: bool) -> _Stated:
             record = read_record(reference.review)
             whose = record.identity
             return _Stated(
-                case.columns.get("case", whose.case), whose.patient_id, whose.study_uid, record.evidence.pixels
+                case.columns.get("case", whose.case),
+                whose.patient_id,
+                whose.study_uid,
+                record.evidence.pixels,
+                patient_issuer=whose.patient_issuer,
             )
         for path in (*reference.lesions, *reference.zones, *reference.gland):
             if not is_volume(path) and (found := mask_identity(path)) and found.study_uid:
-                return _Stated(case.name, found.patient_id, found.study_uid)
+                return _Stated(case.name, found.patient_id, found.study_uid, patient_issuer=found.patient_issuer)
         if scan and case.path("study") and (study := case.scanned().study):
             return _Stated(case.name, identifier(study.patient_id), study.uid)
         if case.path("slide"):
@@ -95,30 +101,27 @@ def _stated(reference: Reference, *, scan: bool) -> _Stated:
 def _conflict(result: Submission, reference: Reference, stated: _Stated) -> str:
     """Return "patient", "study" or "slide" if the result is of another."""
     own, evidence = result.identity, result.evidence
-    if _differ(own.patient_id, stated.patient_id):
+    whose = Identity(case=stated.case, patient_id=stated.patient_id, patient_issuer=stated.patient_issuer)
+    if other_patient(Claim(own, Evidence()), Claim(whose, Evidence())):
         return "patient"
     is_slide = evidence.modality == "SM"
     is_plain_slide = is_slide and not evidence.images_uid  # its study is made up
     # A cohort may call patients otherwise than their images do, so its names count only where those are silent.
     listed = evidence.listed_patient or (own.patient_id if is_plain_slide else None)
     in_row = identifier(reference.case.columns.get("patient"))
-    if not (own.patient_id and stated.patient_id) and _differ(_folded(listed), _folded(in_row)):
+    if not (own.patient_id and stated.patient_id) and differ((_folded(listed), _folded(in_row))):
         return "patient"
-    if is_slide and _differ(evidence.geometry, stated.slide_px):
+    if is_slide and differ((evidence.geometry, stated.slide_px)):
         return "slide"
     if (is_plain_slide or not own.study_uid) and evidence.pixels and stated.pixels:
         return "" if set(evidence.pixels) & set(stated.pixels) else "slide" if is_slide else "study"
-    return "study" if not is_plain_slide and _differ(own.study_uid, stated.study_uid) else ""
+    return "study" if not is_plain_slide and differ((own.study_uid, stated.study_uid)) else ""
 
 
 def _confirmed(result: Submission, reference: Reference, stated: _Stated) -> bool:
     own = {_folded(result.identity.patient_id), result.evidence.listed_patient} - {None}
     is_its_review = reference.review is not None and result.folder == reference.review
     return is_its_review or bool(own & {_folded(stated.patient_id), _folded(reference.case.columns.get("patient"))})
-
-
-def _differ(first: object, second: object) -> bool:
-    return bool(first and second and first != second)
 
 
 def _folded(name: str | None) -> str | None:

@@ -15,9 +15,10 @@ from pcadtool.inputs.dicom.tags import TAGS
 from pcadtool.inputs.files.listing import File, walk
 from pcadtool.inputs.volumes.files import is_volume, volume_stem
 from pcadtool.results.identity import Evidence, Identity, identifier
-from pcadtool.results.manifest import MANIFEST, out_of_date, read_manifest
 from pcadtool.results.serial import FINDINGS
 from pcadtool.store import stored
+from pcadtool.store.manifest import MANIFEST, read_manifest
+from pcadtool.store.marks import out_of_date
 
 _MAP_SUFFIXES = ("_detection_map", "_detections", "_label", "_lesions")
 

@@ -11,7 +11,7 @@ from pcadtool.evaluation.measure import CaseMeasures
 from pcadtool.evaluation.report import Evaluation
 from pcadtool.outputs.folder import replace_file, write_loose
 from pcadtool.outputs.tables import csv_bytes
-from pcadtool.results.manifest import checksum
+from pcadtool.store.manifest import checksum
 
 Row = dict[str, object]
 _CASES = (

@@ -13,6 +13,7 @@ from typing import TypeVar
 import msgspec
 import numpy as np
 
+from pcadtool.atomic import replace_file
 from pcadtool.errors import ModelError, reason
 from pcadtool.geometry import Array
 from pcadtool.models.card import FORMAT, Card, Json, card_from_json, card_to_json
@@ -130,9 +131,7 @@ def write_card(folder: Path, card: Card) -> None:
     # The checksum is of the parameters as they will be read back.
     card = msgspec.structs.replace(card, parameters=json.loads(json.dumps(card.parameters)), files=tuple(files))
     content = card_to_json(card) | {"sha256": _digest(card, files)}
-    partial = folder / f"{CARD}.partial"
-    partial.write_text(json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n", encoding="utf-8")
-    partial.replace(folder / CARD)
+    replace_file(folder / CARD, (json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n").encode())
 
 
 def _digest(card: Card, files: dict[str, bytes]) -> str:

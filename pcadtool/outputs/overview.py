@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pcadtool.outputs.folder import write_loose
+from pcadtool.atomic import write_loose
 from pcadtool.outputs.pages import render
 from pcadtool.outputs.tables import KeptTable
 from pcadtool.results.identity import Identity
@@ -19,7 +19,7 @@ _SUMMARY = KeptTable(
         *("case", "status", "score", "lesions", "gland_volume_ml", "folder", "message"),
         "patient_id",
         "accession",
-        "reader",
+        *("reader", "verdict", "study_date"),
     ),
     key=("case", "patient_id", "folder"),
 )
@@ -49,6 +49,7 @@ class Row:
     reader: str | None = None
     lesions: Sequence[Lesion] = ()
     page: str | None = None
+    verdict: str | None = None
 
 
 def is_written(out: Path) -> bool:
@@ -59,7 +60,13 @@ def write(out: Path, rows: Sequence[Row]) -> Path:
     """Write the page and both tables, and return the summary's path."""
     rows = sorted(rows, key=lambda row: (row.identity.case, row.folder))
     urgent_first = sorted(
-        rows, key=lambda row: (row.status == "done", bool(row.summary.conclusion), -(row.summary.score or 0))
+        rows,
+        key=lambda row: (
+            row.status == "retired",
+            row.status == "done",
+            row.summary.score is not None,
+            -(row.summary.score or 0),
+        ),
     )
     write_loose(out / "index.html", render("overview.html", rows=urgent_first), _PAGE_MARK)
     lesions = [
@@ -81,4 +88,5 @@ def _cells(row: Row) -> dict[str, object]:
         "message": row.message,
         "folder": row.folder,
         "reader": row.reader,
+        "verdict": row.verdict,
     }

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pcadtool.outputs.folder import replace_file, write_loose
+from pcadtool.atomic import replace_file, write_loose
 
 Cells = Mapping[str, object]
 
@@ -79,7 +79,9 @@ class KeptTable:
             if self._key(cells) not in keys:  # a case that failed may have gained its folder since
                 note = notes.pop(self._key(cells, without="folder"), None)
             table.append(cells + (note or [""] * len(theirs)))
-        whole = _digest(before) in (written, _digest(ours)) and not notes and not doubled
+        # An earlier release wrote fewer columns.
+        as_written = [[row[index] for index in own if index is not None] for row in rows]
+        whole = (_digest(as_written) == written or _digest(before) == _digest(ours)) and not notes and not doubled
         return table, whole and "\ufffd".encode() not in _encode(table)
 
     def _key(self, cells: Sequence[str], without: str = "") -> tuple[str, ...]:

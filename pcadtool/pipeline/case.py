@@ -19,11 +19,13 @@ from pcadtool.errors import (
     UsageError,
 )
 from pcadtool.inputs.cases import Case, find_cases
-from pcadtool.pipeline.job import DONE, FAILED, UNCHANGED, Job, Outcome
-from pcadtool.pipeline.publishing import Place, find_place, publish, update_marks
+from pcadtool.pipeline.job import DONE, FAILED, HELD_BACK, RETIRED, UNCHANGED, Job, Outcome
 from pcadtool.pipeline.staleness import Seen, already_done
 from pcadtool.pipeline.work import Stopwatch, Work
 from pcadtool.results.result import MriResult, Result, SlideResult, computed
+from pcadtool.store.identity import Claim
+from pcadtool.store.marks import retirement
+from pcadtool.store.publishing import HeldBackError, Place, confirm, find_place, publish
 from pcadtool.threads import beside
 
 
@@ -33,6 +35,8 @@ def run_case(case: Case, job: Job) -> Outcome:
             return _run(case, job)
     except IncompleteStudyError as error:
         return Outcome(case.name, FAILED, str(error), cause="incomplete")
+    except HeldBackError as error:
+        return Outcome(case.name, FAILED, str(error), cause=HELD_BACK)
     except (OutputError, ModelError) as error:
         return Outcome(case.name, FAILED, str(error), cause="system")
     except PcadError as error:
@@ -110,13 +114,15 @@ def _run(case: Case, job: Job) -> Outcome:
     with beside(analyse) if case.study else contextlib.nullcontext(analyse) as collect:
         if case.study:
             _load_writers()
-        place, result, watch = collect()
+        place, claim, result, watch = collect()
     if result:
         case.check_unchanged()  # a slide is read as it is analysed
         place = publish(result, job.out, place)
         watch.lap("write")
     else:
-        update_marks(place)
+        place = confirm(place, claim)
+    if retired := retirement(place.folder):
+        return Outcome(case.name, RETIRED, retired, str(place.folder))
     if not place.outdated and not (place.earlier and place.earlier.reader):  # else it is said again
         seen.store(place.folder)
     summary = place.earlier.summary if place.settled and place.earlier else computed(result).summary
@@ -126,13 +132,13 @@ def _run(case: Case, job: Job) -> Outcome:
     )
 
 
-def _analyse(case: Case, job: Job) -> tuple[Place, Result | None, Stopwatch]:
+def _analyse(case: Case, job: Job) -> tuple[Place, Claim, Result | None, Stopwatch]:
     """Return where the result belongs and, unless it is there already, the result."""
     watch = Stopwatch()
     work = read_for_detection(case, job) if job.command == "detect" else _read(case, job)
     watch.lap("read")
-    place = find_place(job.out, work.claim, work.provenance.fingerprint, job.command)
-    return place, None if place.settled else work.compute(watch), watch
+    place = find_place(job.out, work.claim, work.provenance, job.command)
+    return place, work.claim, None if place.settled else work.compute(watch), watch
 
 
 def _load_writers() -> None:

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pcadtool.results.failures import Failure
     from pcadtool.results.provenance import Summary
 
-DONE, UNCHANGED, FAILED = "done", "unchanged", "failed"
+DONE, UNCHANGED, FAILED, RETIRED = "done", "unchanged", "failed", "retired"
+KILLED = "killed"  # as an outcome's cause: the case itself may be sound
+HELD_BACK = "held back"  # likewise: its images are in another patient's signed result
+SHARED_IMAGES = "this run gives its images to two patients; correct the wrong row or file, and run again"
 SCHEMES = ("pirads", "sextant", "12-core", "grid", "ginsburg")
 PLANS = ("transrectal", "transperineal")
 EXPORTS = ("rtstruct", "stl", "overlay", "images")
@@ -59,7 +61,7 @@ class Outcome:
     Parameters
     ----------
     summary
-        None for a failure.
+        None for a failure, and for a retired case.
     cause
         Tells a watcher whether to wait for files (incomplete), try again (system) or give up (input).
     note
@@ -73,5 +75,4 @@ class Outcome:
     summary: Summary | None = None
     cause: str = ""
     note: str = ""
-    failure: Failure | None = None  # whose case it was, as far as that is known
     seconds: dict[str, float] = field(default_factory=dict)  # by stage

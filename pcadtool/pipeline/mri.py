@@ -25,7 +25,7 @@ from pcadtool.mri.prepare import Prepared, prepare
 from pcadtool.mri.risk import interpret
 from pcadtool.mri.study import Study
 from pcadtool.mri.zones import find_zones, lacks_zones
-from pcadtool.pipeline.claims import Claim, evidence_of, identity_of
+from pcadtool.pipeline.claims import evidence_of, identity_of
 from pcadtool.pipeline.job import RANGES, Job
 from pcadtool.pipeline.models import anatomy_model, detector_model
 from pcadtool.pipeline.planning import check_exports, plan_of
@@ -36,6 +36,7 @@ from pcadtool.results.mri import MriImages
 from pcadtool.results.provenance import Provenance, Settings, Summary
 from pcadtool.results.result import MriResult
 from pcadtool.results.volumes import AnatomyResult
+from pcadtool.store.identity import Claim
 
 _DAYS_PER_YEAR = 365.25
 

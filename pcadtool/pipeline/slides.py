@@ -44,9 +44,10 @@ def detection(case: Case, job: Job) -> Work[SlideResult]:
         known = (identity.patient_id, identity.accession)
         identity = replace(identity, study_uid=derived_uid("study", *known, *[pixels] * (not all(known))))
     evidence = evidence_of(case, text_of(header, "SeriesInstanceUID") if header else None)
-    evidence = replace(evidence, pixels=(pixels,), geometry=tuple(map(float, slide.size_px)))
+    overview, size_px = hashlib.sha256(thumbnail.tobytes()).hexdigest(), tuple(map(float, slide.size_px))
+    evidence = replace(evidence, pixels=(pixels,), overview=overview[:32] if header else "", geometry=size_px)
     settings = _settings(case, job, slide)
-    digest = fingerprint([identity, model.digest, settings, pixels, hashlib.sha256(thumbnail.tobytes()).hexdigest()])
+    digest = fingerprint([identity, model.digest, settings, pixels, overview])
     provenance = Provenance(
         fingerprint=digest, revision=digest, models={"detector": account(model, "model")}, settings=settings
     )

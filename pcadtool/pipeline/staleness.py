@@ -11,18 +11,18 @@ from pathlib import Path
 import msgspec
 
 from pcadtool import __version__
-from pcadtool.errors import PcadError
+from pcadtool.atomic import replace_file
 from pcadtool.inputs.cases import Case
 from pcadtool.inputs.cohorts.table import PATH_COLUMNS
-from pcadtool.outputs.folder import SEEN, mark_out_of_date, replace_file
-from pcadtool.pipeline.claims import Claim, evidence_of, files_digest, may_be_same_case, stated_identity
-from pcadtool.pipeline.job import Job, Outcome
+from pcadtool.pipeline.claims import files_digest
+from pcadtool.pipeline.job import Job
 from pcadtool.pipeline.models import models_in_use
-from pcadtool.pipeline.publishing import namesakes
-from pcadtool.results.failures import Failure
-from pcadtool.results.identity import identifier, iso_date
-from pcadtool.results.manifest import Manifest, is_intact, out_of_date
-from pcadtool.results.provenance import Settings
+from pcadtool.store.folders import SEEN
+from pcadtool.store.identity import Claim, may_be_same_case
+from pcadtool.store.manifest import Manifest, is_intact
+from pcadtool.store.marks import is_void, mark_out_of_date, out_of_date
+from pcadtool.store.publishing import namesakes
+from pcadtool.store.stored import read_claim
 
 _COARSEST_CLOCK_NS = 2_000_000_000  # FAT and some shares; a file this young could change again unnoticed
 _MARK = (
@@ -66,39 +66,22 @@ def already_done(case: Case, job: Job) -> tuple[Path, Manifest] | None:
     return None
 
 
-def after_failure(case: Case, job: Job, outcome: Outcome) -> Outcome:
-    """Mark the case's results that were made from other files as out of date, and say whose the failure is."""
-    with contextlib.suppress(PcadError):
-        case = case.scanned()
-    claim, note = _failed_claim(case, job), ""
+def outdate_after_failure(claim: Claim, job: Job, *, in_doubt: bool = False) -> str:
+    """Mark the case's results that were made from other files as out of date, and return a note if there are any.
+
+    If it is `in_doubt` whose the images are, those of the same files are marked too.
+    """
+    note = ""
     with contextlib.suppress(OSError):  # the failure may be that OUT cannot be written
-        for folder, manifest in namesakes(job.out, case.name):
-            if manifest.command != job.command or not may_be_same_case(Claim.of_folder(folder, manifest), claim):
+        for folder, manifest in namesakes(job.out, claim.identity.case):
+            if manifest.command != job.command or is_void(folder):
                 continue
             stamped = [record.files for record in (_read(folder), manifest.evidence) if record]
-            if claim.evidence.files and claim.evidence.files in stamped:
-                continue
-            mark_out_of_date(folder, _MARK, signed=bool(manifest.reader))
-            note = f"{folder} is kept, and marked as out of date"
-    settings = Settings(biopsy_site=case.columns.get("biopsy_site") or job.biopsy_site or None)
-    failure = Failure(
-        identity=claim.identity, modality=claim.evidence.modality, message=outcome.message, settings=settings
-    )
-    return replace(outcome, failure=failure, note=note)
-
-
-def _failed_claim(case: Case, job: Job) -> Claim:
-    """Return what is known of a case without reading its images."""
-    identity, study = stated_identity(case, job), case.study
-    if study:
-        identity = replace(
-            identity,
-            patient_id=identifier(study.patient_id) or identity.patient_id,
-            study_uid=study.uid,
-            study_date=iso_date(study.date),
-            study_time=study.time or None,
-        )
-    return Claim(identity, evidence_of(case, study.uid if study else None))
+            is_unchanged = claim.evidence.files and claim.evidence.files in stamped and not in_doubt
+            if not is_unchanged and may_be_same_case(read_claim(folder, manifest), claim):
+                mark_out_of_date(folder, _MARK)
+                note = f"{folder} is kept, and marked as out of date"
+    return note
 
 
 def _read(folder: Path) -> Seen | None:

@@ -15,10 +15,10 @@ from pydicom import Dataset
 
 from pcadtool import __version__
 from pcadtool.geometry import Volume
-from pcadtool.pipeline.claims import Claim
 from pcadtool.results.identity import Evidence, Identity, pixel_digest
 from pcadtool.results.provenance import Provenance
 from pcadtool.results.result import Result
+from pcadtool.store.identity import Claim
 
 Kind_co = TypeVar("Kind_co", bound=Result, covariant=True)
 

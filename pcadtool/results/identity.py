@@ -59,6 +59,8 @@ class Evidence:
     ----------
     pixels
         A digest of each image that was read. Results of format 1 have none.
+    overview
+        A digest of a DICOM slide's thumbnail. Its `pixels` are of whole files, and so change with their headers.
     placed
         A digest of all those images with their positions, if they have any.
     files
@@ -74,12 +76,17 @@ class Evidence:
     modality: str = ""
     pixels: tuple[str, ...] = ()
     geometry: tuple[float, ...] = ()  # the size of the T2w or the slide in pixels, and where the T2w lies
+    overview: str = ""
     placed: str = ""
     files: str = ""
     images_uid: str | None = None
     listed: bool = False
     listed_patient: str | None = None
     place: int | None = None
+
+    @property
+    def digests(self) -> set[str]:
+        return {*self.pixels, self.overview} - {""}
 
     def has_same_images(self, other: Evidence) -> bool:
         return (self.pixels, self.placed) == (other.pixels, other.placed)

@@ -12,9 +12,12 @@ from pcadtool.results.result import Result
 from pcadtool.results.sites import GlandLevel, Side
 from pcadtool.results.terms import EQUIVOCAL, NEGATIVE, NOT_ASSESSED, POSITIVE, Status
 
-PATIENT_SCHEMA = 1
+PATIENT_SCHEMA = 2
 FAILED: Final = "failed"
 OUT_OF_DATE: Final = "out of date"
+OWED: Final = "owed"
+MISSING: Final = "missing"
+Gap = Literal["failed", "out of date", "owed", "missing"]  # how a slide has no current result
 SAMPLED: Final = "sampled"
 SAME_REGION: Final = "in the same region"
 AWAY: Final = "away from every lesion"
@@ -28,7 +31,7 @@ class Tally:
     Parameters
     ----------
     cores_total
-        The four counts after it together. Failed and out-of-date slides are in none of them.
+        The four counts after it together. Slides without a current result are in none of them.
     high_grade_percent
         The model's, weighted by each core's length of cancer.
     grade_group, gleason
@@ -40,7 +43,7 @@ class Tally:
     cores_equivocal: int
     cores_not_assessed: int
     cores_negative: int
-    slides_missing: int  # failed or out of date
+    slides_missing: int  # without a current result
     longest_cancer_mm: float | None
     total_cancer_mm: float | None
     greatest_involved_percent: float | None
@@ -111,7 +114,7 @@ class BiopsySlide:
     case: str
     specimen: str | None
     site: str | None
-    status: Status | Literal["failed", "out of date"]
+    status: Status | Gap
     finding: str
     counted: str | None = None
     signature: Signed | None = None
@@ -159,6 +162,12 @@ class PatientFindings(Tally):
     mri: JoinedMri | None
     lesions: tuple[BiopsyLesion, ...]
     notes: tuple[str, ...]
+    unplaced_inputs: int = 0  # could belong to this biopsy, but lack an identifier
+
+    @property
+    def status(self) -> Status:
+        status = super().status
+        return NOT_ASSESSED if status == NEGATIVE and self.unplaced_inputs else status
 
     @property
     def positive_away(self) -> list[BiopsySite]:

@@ -16,6 +16,7 @@ from pcadtool.results.mri import Lesion, MriFindings, MriImages, MriMaps, Sectio
 from pcadtool.results.provenance import Provenance, Summary
 from pcadtool.results.review import Review
 from pcadtool.results.slides import Region, SlideFindings, SlideImages, SlideMaps, SlideSection
+from pcadtool.results.terms import EQUIVOCAL, NEGATIVE, NOT_ASSESSED, POSITIVE, Status
 
 Findings = TypeVar("Findings", MriFindings, SlideFindings)
 Part = TypeVar("Part")
@@ -78,11 +79,20 @@ class Record(Result, Generic[Findings]):
         return self.findings.threshold
 
     @property
+    def verdict(self) -> Status:
+        findings = self.findings
+        if isinstance(findings, SlideFindings):
+            statuses = {section.status for section in findings.sections}
+            return next((status for status in (POSITIVE, EQUIVOCAL, NOT_ASSESSED) if status in statuses), NEGATIVE)
+        return POSITIVE if findings.lesions else NOT_ASSESSED if findings.unassessed else NEGATIVE
+
+    @property
     def summary(self) -> Summary:
         findings = self.findings
+        is_unread = isinstance(findings, SlideFindings) and self.verdict == NOT_ASSESSED
         return Summary(
             conclusion=findings.conclusion,
-            score=findings.score,
+            score=None if is_unread else findings.score,  # a low score would read as a negative
             lesions=len(findings.lesions),
             gland_volume_ml=findings.gland_volume_ml if isinstance(findings, MriFindings) else None,
         )

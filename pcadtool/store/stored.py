@@ -9,6 +9,7 @@ import zlib
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import pydicom
 from pydicom import Dataset
 from pydicom.errors import InvalidDicomError
@@ -19,19 +20,24 @@ from pcadtool.inputs.dicom.copied import dataset_of
 from pcadtool.inputs.files.listing import File
 from pcadtool.inputs.volumes.files import read_volume_file
 from pcadtool.results import serial
-from pcadtool.results.headers import text_of
-from pcadtool.results.identity import Evidence, Identity, geometry_of
-from pcadtool.results.manifest import MANIFEST, Manifest, checksum, out_of_date, read_manifest
+from pcadtool.results.identity import Evidence, Identity
 from pcadtool.results.mri import MriFindings
-from pcadtool.results.patient_file import load_patient
+from pcadtool.results.patient import PATIENT_SCHEMA, PatientFindings, PatientResult
 from pcadtool.results.provenance import Provenance
 from pcadtool.results.result import MriResult, Result, SlideResult
 from pcadtool.results.review import DETECTED
-from pcadtool.results.slides import SlideFindings
 from pcadtool.results.volumes import AnatomyResult, HistologyResult, MapsResult
+from pcadtool.store import earlier
+from pcadtool.store.identity import Claim
+from pcadtool.store.manifest import MANIFEST, Manifest, is_as_written, read_manifest
+from pcadtool.store.marks import out_of_date
 
 _SLIDE_SEQUENCES = ["SpecimenDescriptionSequence", "ReferencedSeriesSequence"]
 DAMAGE = (OSError, InvalidDicomError, EOFError, ValueError, AttributeError, IndexError)  # as pydicom reports it
+
+
+class _Head(msgspec.Struct):
+    schema: int
 
 
 def load(folder: Path) -> Result:
@@ -120,28 +126,34 @@ def read_header(folder: Path, manifest: Manifest | None = None) -> Dataset | Non
 
 
 def read_identity(folder: Path, manifest: Manifest) -> tuple[Identity, Evidence]:
-    """Return whose a result is. For format 1, that is gathered from its files."""
+    """Return whose a result is."""
     if manifest.identity and manifest.evidence:
         return manifest.identity, manifest.evidence
-    header, identity, evidence = read_header(folder, manifest), Identity(case=folder.name), Evidence(modality="MR")
-    findings = None
-    if _is_as_written(folder, manifest, serial.FINDINGS):
-        record = _record(folder)
-        identity, findings = record.identity, record.findings
-    if header:
-        identity = Identity.of(identity.case, header)
-    if isinstance(findings, SlideFindings):
-        referenced = header.get("ReferencedSeriesSequence") if header and "slide-0.dcm" not in manifest.files else None
-        series_uid = text_of(referenced[0], "SeriesInstanceUID") if referenced else None
-        return identity, Evidence(modality="SM", geometry=tuple(map(float, findings.size_px)), images_uid=series_uid)
-    if _is_as_written(folder, manifest, "zones.nii.gz"):
-        evidence = replace(evidence, geometry=geometry_of(read_volume_file(folder / "zones.nii.gz").grid))
-    # Only a cohort can give `detect` volumes.
-    return identity, replace(evidence, images_uid=identity.study_uid, listed=bool(findings and not identity.study_uid))
+    record = _record(folder) if is_as_written(folder, manifest, serial.FINDINGS) else None
+    return earlier.identity_of_format_1(folder, manifest, record, read_header(folder, manifest))
 
 
-def _is_as_written(folder: Path, manifest: Manifest, name: str) -> bool:
-    return name in manifest.files and checksum(folder / name) == manifest.files[name]
+def read_claim(folder: Path, manifest: Manifest) -> Claim:
+    return Claim.of(*read_identity(folder, manifest), read_header(folder, manifest))
+
+
+def load_patient(folder: Path) -> PatientResult:
+    """Return a biopsy's findings. Like any loaded result, it holds no name or birth date."""
+    path = folder / "patient.json"
+    try:
+        text = path.read_bytes()
+        if (schema := msgspec.json.decode(text, type=_Head).schema) > PATIENT_SCHEMA:
+            raise InputError(f"{path} has schema {schema}, newer than {PATIENT_SCHEMA}; upgrade pcadtool")
+        return PatientResult(
+            identity=msgspec.json.decode(text, type=Identity),
+            provenance=msgspec.json.decode(text, type=Provenance),
+            findings=msgspec.json.decode(text, type=PatientFindings),
+            patient=Dataset(),
+            folder=folder,
+            out_of_date=out_of_date(folder),
+        )
+    except (OSError, msgspec.DecodeError) as error:
+        raise InputError(f"{path} is missing or damaged ({reason(error)}); run `combine` again") from error
 
 
 def _record(folder: Path) -> serial.AnyRecord:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from pcadtool.atomic import replace_file
 from pcadtool.errors import ModelError
 from pcadtool.training.graphs import check_export
 from pcadtool.training.trainer import Fit
@@ -34,7 +35,11 @@ def descend(
     checkpoint, fine_tune = fit.folder / f"checkpoint-{fit.seed}.safetensors", fit.start is not None
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     # bfloat16 doubles the speed where the hardware has it, and is far slower elsewhere.
-    half = torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
+    half = (
+        torch.cuda.is_bf16_supported()
+        if device.type == "cuda"
+        else torch.cpu.get_capabilities().get("avx512_bf16", False)
+    )
     network.to(device).train()
     learning_rate *= 0.2 if fine_tune else 1.0
     volumetric = any(weight.ndim == 5 for weight in network.parameters())
@@ -126,9 +131,7 @@ def _save(network: nn.Module, optimisers: list[Optimizer], step: int, path: Path
         for index, state in optimiser.state_dict()["state"].items():
             tensors |= {f"{number}.{index}/{name}": value for name, value in state.items()}
     tensors["run/step"] = torch.tensor(step)
-    partial = path.with_suffix(".partial")
-    safetensors.torch.save_file({k: v.cpu().contiguous() for k, v in tensors.items()}, partial)
-    partial.replace(path)
+    replace_file(path, safetensors.torch.save({name: value.cpu().contiguous() for name, value in tensors.items()}))
 
 
 def _restore(network: nn.Module, optimisers: list[Optimizer], path: Path) -> int:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from pcadtool import __version__
+from pcadtool.atomic import replace_file
 from pcadtool.geometry import Array, Grid
 from pcadtool.inputs.cases import Case
 from pcadtool.inputs.cohorts.folds import deal_folds
@@ -53,9 +54,7 @@ def cached_example(case: Case, prepare: Callable[[Case], tuple[Arrays, Facts]], 
         arrays, facts = prepare(case)
         np.savez(path, allow_pickle=False, **arrays)
         digest = hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()
-        partial = record.with_suffix(".partial")
-        partial.write_text(json.dumps({"digest": digest, "facts": facts}))
-        partial.replace(record)
+        replace_file(record, json.dumps({"digest": digest, "facts": facts}).encode())
     return Example(case, path, **json.loads(record.read_text()))
 
 

@@ -136,7 +136,7 @@ def test_a_dask_cluster_needs_its_key_and_survives_the_loss_of_a_worker(cohort, 
             assert len(client.processing()) == 1
         for settings in ({}, strangers):
             with dask.config.set(as_config(settings)), pytest.raises(PcadError, match="TLS"):
-                next(Executor(scheduler=address).run(read_cohort(cohort), job))
+                list(Executor(scheduler=address).run(read_cohort(cohort), job))
     finally:
         for process in cluster:
             with contextlib.suppress(psutil.NoSuchProcess):

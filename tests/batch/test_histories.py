@@ -19,7 +19,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 from pcadtool.demo.pelvis import Tumour
 from pcadtool.demo.study import Phantom, study_datasets
 from pcadtool.pipeline import case as pipeline
-from pcadtool.results.manifest import out_of_date
+from pcadtool.store.marks import out_of_date
 from tests.support import exports as x
 from tests.support.archive import Pacs
 from tests.support.running import run

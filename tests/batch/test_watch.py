@@ -16,8 +16,9 @@ import tifffile
 
 from pcadtool.batch import outbox, state
 from pcadtool.pipeline import case as pipeline
-from pcadtool.results.failures import read_failures
-from pcadtool.results.manifest import is_intact, out_of_date, read_manifest
+from pcadtool.store.manifest import is_intact, read_manifest
+from pcadtool.store.marks import out_of_date
+from pcadtool.store.owed import read_owed
 from tests.support import exports as x
 from tests.support.archive import NO_ROOM, Pacs
 from tests.support.running import COMMAND, heavy_imports, results, run, snapshot, wait_until, write_study
@@ -254,6 +255,47 @@ def test_a_study_that_is_overwritten_before_it_has_settled_is_told(same_uid, inb
     assert (sorted(statuses(out)), results(out)[0].findings["patient_id"]) == (["done", "failed"], "P2")
 
 
+@pytest.mark.parametrize("share_copied", [0.5, 1])
+def test_a_slide_that_is_overwritten_before_it_has_settled_is_not_the_rows(share_copied, inbox, out, look):
+    describe(inbox, "a", "A")
+    (inbox / "HE1.tiff").write_bytes(slide(0)[: int(share_copied * len(slide(0)))])
+    assert look("--settle", 3600) == SILENT
+    assert [(one.identity.patient_id, one.status) for one in read_owed(out)] == [("A", "owed")]
+    (inbox / "HE1.tiff").write_bytes(slide(1))
+    describe(inbox, "b", "B", "next.csv")
+    assert "a: its images were overwritten" in look().err
+    assert (look(), owners(out)) == (SILENT, {("B", 1)})
+    assert [(one.identity.patient_id, one.status) for one in read_owed(out)] == [("A", "failed")]
+
+
+def test_a_slide_that_grows_while_it_settles_is_the_rows(inbox, out, look):
+    describe(inbox, "a", "A")
+    for size in (10_000, 30_000):
+        (inbox / "HE1.tiff").write_bytes(slide(0)[:size].ljust(len(slide(0)), b"\0"))
+        assert look("--settle", 3600) == SILENT
+    (inbox / "HE1.tiff").write_bytes(slide(0))
+    assert (look().status, owners(out), read_owed(out)) == (0, {("A", 0)}, [])
+
+
+def test_two_rows_for_one_slide_wait_until_one_is_gone(inbox, out, look):
+    (inbox / "HE1.tiff").write_bytes(slide(0))
+    describe(inbox, "a", "A")
+    describe(inbox, "b", "B", "wrong.csv")
+    assert (look().err.count("two patients"), look(), owners(out)) == (2, SILENT, set())
+    (inbox / "wrong.csv").unlink()
+    assert (look().status, owners(out)) == (0, {("A", 0)})
+
+
+def test_a_result_that_is_signed_later_is_shown_and_sent(small, inbox, out, look, pacs):
+    shutil.copytree(small, inbox / "a")
+    look("--send", pacs.target)
+    assert run("review", inbox / "a", "-o", out, "--reader", "Reader^Rita", "--drop", 1).status == 0
+    ((folder, findings),) = results(out)
+    assert [(case["status"], case["message"]) for case in status(out)] == [("unsent", findings["conclusion"])]
+    assert look("--send", pacs.target).status == 0
+    assert (pacs.has_report(folder), statuses(out), look("--send", pacs.target)) == (True, ["done"], SILENT)
+
+
 def test_a_file_that_changes_under_a_run_is_taken_again(inbox, out, look, monkeypatch):
     def overtaken(case, job):
         (inbox / "HE1.tiff").write_bytes(slide(1))
@@ -312,7 +354,7 @@ def test_a_cohort_in_the_inbox_describes_its_cases(row_first, small, inbox, out,
         rows.write("later,../HE2.tiff,,A\nfar,../../HE1.tiff\n")
     told = look()
     assert (told.out, told.err.count("\n"), "far: its `slide` lies outside" in told.err) == ("", 1, True)
-    assert {(f.identity.case, f.identity.patient_id) for f in read_failures(out)} == {("later", "A"), ("far", None)}
+    assert {(f.identity.case, f.identity.patient_id) for f in read_owed(out)} == {("later", "A"), ("far", None)}
     shutil.rmtree(inbox / "lists")
     assert look() == SILENT
     (inbox / "HE1.tiff").unlink()

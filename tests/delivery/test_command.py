@@ -14,7 +14,8 @@ from pydicom import uid
 
 from pcadtool.delivery import Archive, NotSentError, owed
 from pcadtool.delivery.receipts import RECEIPTS
-from pcadtool.results.manifest import MANIFEST, OUT_OF_DATE
+from pcadtool.store.manifest import MANIFEST
+from pcadtool.store.marks import OUT_OF_DATE
 from tests.delivery.small import names, small_result, written
 from tests.support.archive import OLD_CLASSES, Pacs, Reply
 from tests.support.orthanc import Orthanc, Storescp

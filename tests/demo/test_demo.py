@@ -6,7 +6,7 @@ import shutil
 import pydicom
 import pytest
 
-from pcadtool.results.manifest import MANIFEST
+from pcadtool.store.manifest import MANIFEST
 from tests.support.archive import Pacs
 from tests.support.running import assert_valid_dicom, call, run
 from tests.support.stored import combined, reports
@@ -51,7 +51,8 @@ def test_the_report_can_be_sent(demo):
     assert [dataset.PatientID for dataset in archive.stored] == ["PHANTOM-0"]
 
 
-def test_results_of_format_1_join_by_their_dicom_headers(demo, out):
+def test_results_of_format_1_join_by_their_dicom_headers(demo, tmp_path):
+    out = tmp_path / "out"
     for source in (demo / "synthetic-slide", *demo.glob("2.25.*")):
         folder = shutil.copytree(source, out / source.name)
         for name, older in (("findings.json", {"schema": 1, "settings": {}}), (MANIFEST, {"format": 1})):

@@ -11,7 +11,8 @@ import pytest
 from pcadtool.demo.study import Phantom, study_datasets
 from pcadtool.geometry import Volume
 from pcadtool.outputs.nifti import nifti
-from pcadtool.results.manifest import MANIFEST, OUT_OF_DATE
+from pcadtool.store.manifest import MANIFEST
+from pcadtool.store.marks import OUT_OF_DATE
 from tests.support import exports as x
 from tests.support.masks import ANATOMY, LESION, write_seg
 from tests.support.running import run

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from pcadtool.pipeline.claims import Claim, may_be_same_case, same_case
 from pcadtool.results.identity import Evidence, Identity, identifier
+from pcadtool.store.identity import Claim, may_be_same_case, same_case
 
 
 def claim(name="", birth_date="", **facts):

@@ -7,16 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from pcadtool.atomic import replace_file
 from pcadtool.errors import OutputError
-from pcadtool.outputs import folder
 from pcadtool.outputs.tables import write_csv
-from pcadtool.results.manifest import Manifest, read_manifest
+from pcadtool.store import folders as folder
+from pcadtool.store.manifest import Manifest, read_manifest
 
 KILLED_AT = """
 import os, sys
 from pathlib import Path
-from pcadtool.outputs.folder import publish
-from pcadtool.results.manifest import Manifest, read_manifest
+from pcadtool.store.folders import publish
+from pcadtool.store.manifest import Manifest, read_manifest
 earlier = read_manifest(Path(sys.argv[1]))
 steps = iter(range(int(sys.argv[2]), -1, -1))
 sys.addaudithook(lambda event, _: event.startswith(("open", "os.", "shutil.")) and not next(steps) and os._exit(9))
@@ -89,6 +90,6 @@ def test_a_killed_runs_draft_is_reused_and_writers_take_turns(tmp_path):
     (tmp_path / ".pcadtool-draft-table").write_bytes(b"left by a killed run")
     contents = [bytes([n]) * 100_000 for n in range(16)]
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda data: folder.replace_file(tmp_path / "table", data), contents))
+        list(pool.map(lambda data: replace_file(tmp_path / "table", data), contents))
     assert os.listdir(tmp_path) == ["table"]
     assert (tmp_path / "table").read_bytes() in contents

@@ -13,7 +13,7 @@ import pcadtool
 from pcadtool.demo.slide import slide_file, slide_pixels
 from pcadtool.outputs.tables import KeptTable
 from pcadtool.pipeline import staleness
-from pcadtool.results.manifest import out_of_date
+from pcadtool.store.marks import out_of_date
 from tests.support import exports as x
 from tests.support.running import detect, results, run, snapshot, write_study
 
@@ -53,8 +53,7 @@ def test_another_slide_of_the_same_name_is_set_aside(patients, slides, tmp_path)
 def test_a_study_uid_shared_by_two_patients(result, datasets, tmp_path):
     earlier = shutil.copytree(result.folder, tmp_path / "out" / result.folder.name)
     before = ours(earlier)
-    for dataset in datasets:
-        dataset.PatientID = "OTHER"
+    datasets = x.edit(x.as_patient(datasets, 1), PatientID="OTHER", StudyInstanceUID=datasets[0].StudyInstanceUID)
     assert run("detect", write_study(datasets, tmp_path / "in"), "-o", tmp_path / "out").status == 0
     assert {found.findings["patient_id"] for found in results(tmp_path / "out")} == {"PHANTOM-0", "OTHER"}
     assert ours(earlier) == before

@@ -92,8 +92,14 @@ def move(datasets, shift_mm):
 
 
 def as_patient(datasets, number):
-    """Return a copy that is another patient's study."""
-    copies = copy.deepcopy(datasets)
+    """Return a copy that is another patient's study. Images belong to one patient, so a corner of each differs."""
+
+    def marked(pixels):
+        pixels = pixels.copy()
+        pixels[..., 0, :2] = 1 + number % 100, 1 + number // 100
+        return pixels
+
+    copies = repaint(copy.deepcopy(datasets), marked)
     for dataset in edit(copies, PatientID=f"P{number}", PatientName=f"Other^Patient{number}"):
         for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"):
             setattr(dataset, keyword, uid.generate_uid(entropy_srcs=[dataset.get(keyword), str(number)]))

@@ -12,9 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from pcadtool.batch.state import read_status
+from pcadtool.batch.status import read_status
 from pcadtool.demo.study import Phantom, study_datasets
-from pcadtool.results.manifest import is_intact, out_of_date, read_manifest
+from pcadtool.store.manifest import is_intact, read_manifest
+from pcadtool.store.marks import out_of_date
 from tests.support import exports as x
 from tests.support.archive import Flaky
 from tests.support.orthanc import Storescp

@@ -4,19 +4,18 @@ import hashlib
 import io
 import json
 
-import msgspec
 from pydicom import Dataset, uid
 
-from pcadtool.outputs.folder import publish
 from pcadtool.results import serial
-from pcadtool.results.failures import FAILURES, Failure, read_failures
 from pcadtool.results.identity import Evidence, Identity
-from pcadtool.results.manifest import Manifest, read_manifest
 from pcadtool.results.mri import Lesion, MriFindings
 from pcadtool.results.provenance import Provenance, Settings, derived_uid
 from pcadtool.results.result import Record
 from pcadtool.results.review import Review
 from pcadtool.results.slides import SlideFindings, SlideSection
+from pcadtool.store import owed
+from pcadtool.store.folders import publish
+from pcadtool.store.manifest import Manifest, read_manifest
 from tests.support.running import run
 
 
@@ -72,12 +71,13 @@ def mri(out, case, *lesions, plan=None, scheme="pirads", study_date="2020-01-01"
 
 def failure(out, case, *, modality="SM", site=None, patient_id="P1", accession="B1"):
     identity = Identity(case=case, patient_id=patient_id, accession=accession)
-    noted = Failure(identity=identity, modality=modality, message="it is cut off", settings=Settings(biopsy_site=site))
-    out.mkdir(exist_ok=True)
-    (out / FAILURES).write_bytes(msgspec.json.encode([*read_failures(out), noted]))
+    evidence, settings = Evidence(modality=modality), Settings(biopsy_site=site)
+    owed.record(out, [owed.Owed(identity=identity, evidence=evidence, message="it is cut off", settings=settings)])
 
 
-def _write(out, case, findings, settings, *, patient_id="P1", name="Doe^John", born="", reader=None, **identifiers):
+def _write(
+    out, case, findings, settings, *, patient_id="P1", name="Doe^John", born="", reader=None, pixels=(), **identifiers
+):
     identity = Identity(case=case, patient_id=patient_id, study_uid=derived_uid(patient_id, case), **identifiers)
     digest = hashlib.sha256(repr((identity, findings, settings, reader)).encode()).hexdigest()
     provenance = Provenance(fingerprint=digest, revision=digest, settings=settings)
@@ -87,7 +87,7 @@ def _write(out, case, findings, settings, *, patient_id="P1", name="Doe^John", b
     header.SOPClassUID, header.SOPInstanceUID = uid.Comprehensive3DSRStorage, provenance.uid("report")
     header.save_as(buffer, enforce_file_format=True, implicit_vr=True)
     record = Record(identity=identity, provenance=provenance, findings=findings, review=review)
-    evidence = Evidence(modality=findings.modality)
+    evidence = Evidence(modality=findings.modality, pixels=pixels)
     manifest = Manifest(command="detect", fingerprint=digest, identity=identity, evidence=evidence, reader=reader)
     files = {serial.FINDINGS: serial.encode(record), "report.dcm": buffer.getvalue()}
     publish(out / case, files, manifest, in_place_of=read_manifest(out / case))

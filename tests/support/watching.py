@@ -20,14 +20,18 @@ from pcadtool.demo import slide as demo
 from pcadtool.demo.study import Phantom, study_datasets
 from pcadtool.outputs import table
 from pcadtool.pipeline import case as pipeline
+from pcadtool.results.result import SlideResult
 from tests.support import exports as x
 from tests.support.running import run
 
 _answers = {}
 
 
-def take_shortcuts(monkeypatch):
-    """Run cases in this process, write no page and no DICOM but the report, and let no network answer twice."""
+def take_shortcuts(monkeypatch, signable=False):
+    """Run cases in this process, write no page and no DICOM but the report, and let no network answer twice.
+
+    A `signable` slide keeps its map too, which a review opens.
+    """
     infer = onnxruntime.InferenceSession.run
 
     def remembered(session, names, feed):
@@ -38,7 +42,13 @@ def take_shortcuts(monkeypatch):
 
     monkeypatch.setattr(onnxruntime.InferenceSession, "run", remembered)
     monkeypatch.setattr(Executor, "_attempt", lambda _, cases, job, _i: (pipeline.run_case(c, job) for c in cases))
-    kept = [writer for writer in table.WRITERS if writer.name == "report.dcm" or writer.name.endswith(("json", ".gz"))]
+    kept = [
+        writer
+        for writer in table.WRITERS
+        if not writer.name.endswith((".dcm", "report.html"))
+        or writer.name in ("report.dcm", "patient.dcm")
+        or (signable and (writer.kind, writer.name) == (SlideResult, "probability.dcm"))
+    ]
     monkeypatch.setattr(table, "WRITERS", kept)
 
 

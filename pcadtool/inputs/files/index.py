@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pcadtool import __version__
+from pcadtool.atomic import replace_file
 from pcadtool.inputs.files.identity import Content, FileIdentity, identify
 from pcadtool.inputs.files.listing import File
 from pcadtool.threads import map_in_halves
@@ -70,7 +69,4 @@ def _save(known: Mapping[str, FileIdentity], path: Path) -> None:
     for key, identity in known.items():
         groups.setdefault(identity, []).append(key)
     path.parent.mkdir(mode=0o750, parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f"{NAME}-", dir=path.parent) as folder:
-        draft = Path(folder, NAME)
-        draft.write_text(json.dumps({"version": __version__, "files": list(groups.items())}))
-        os.replace(draft, path)
+    replace_file(path, json.dumps({"version": __version__, "files": list(groups.items())}).encode())

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -12,23 +14,23 @@ from pydicom import DataElement, Dataset, config, datadict
 
 from pcadtool import __version__
 from pcadtool.errors import InputError, PcadError, UsageError
-from pcadtool.outputs import folder as folders
 from pcadtool.outputs.dicom import valid_identity
-from pcadtool.pipeline.combine.gathering import gather
-from pcadtool.pipeline.combine.joining import Biopsy, biopsies, check, check_birth_dates, occasion
+from pcadtool.pipeline.combine.joining import Biopsy, biopsies, check, check_birth_dates, nameless, occasion
 from pcadtool.pipeline.combine.summing import sum_up
-from pcadtool.pipeline.publishing import Place, write_at
 from pcadtool.results.headers import REQUIRED_KEYWORDS, text_of
-from pcadtool.results.identity import Identity
-from pcadtool.results.manifest import OUT_OF_DATE, is_intact, read_manifest
-from pcadtool.results.patient import PatientResult
-from pcadtool.results.patient_file import load_patient
-from pcadtool.results.provenance import Provenance, derived_uid
+from pcadtool.results.identity import Evidence, Identity
+from pcadtool.results.patient import MISSING, OWED, BiopsySlide, PatientResult
+from pcadtool.results.provenance import Provenance, Settings, derived_uid
 from pcadtool.results.serial import to_json
-from pcadtool.results.terms import counted
-from pcadtool.store.stored import read_header
+from pcadtool.results.terms import EQUIVOCAL, POSITIVE, counted
+from pcadtool.store import folders, marks
+from pcadtool.store.manifest import Manifest, is_intact, read_manifest, results_in
+from pcadtool.store.patients import Entry, gather
+from pcadtool.store.publishing import publish_report
+from pcadtool.store.stored import load_patient, read_header
 
 _PATIENT_KEYWORDS = ("PatientName", "PatientBirthDate", "PatientSex")
+_Homes = Mapping[str, tuple[str, str]]  # by digest, the report that an image is in now, and its slide's name
 
 
 class Line(NamedTuple):
@@ -40,37 +42,51 @@ class Line(NamedTuple):
 
 def combine(paths: Sequence[Path], out: Path) -> Iterator[Line]:
     """Write a folder into `out` for each biopsy among the results. One that is refused does not stop the others."""
-    entries, errors = gather(paths)
+    entries, errors = gather(paths, out)
     yield from (Line("error", error) for error in errors)
     entries_asked_for = [entry for entry in entries if entry.asked_for]
     if not errors and all(entry.modality == "MR" for entry in entries_asked_for):
         raise UsageError("there is no slide among these results; run `detect` on the biopsy's slides first")
     joined: set[int] = set()
-    for biopsy in biopsies(entries):
+    named_biopsies = {_name(biopsy): biopsy for biopsy in biopsies(entries)}
+    homes = {
+        digest: (name, slide.identity.case)
+        for name, biopsy in named_biopsies.items()
+        for slide in biopsy.slides
+        if not slide.problem
+        for digest in slide.evidence.digests
+    }
+    for name, biopsy in named_biopsies.items():
         joined.update(map(id, biopsy.studies))
-        folder = out / _name(biopsy)
         try:
-            yield from _publish(biopsy, folder)
+            yield from _publish(biopsy, out / name, homes)
         except PcadError as error:
-            yield Line("error", f"{folder.name}: {error}")
-    for entry in entries_asked_for:
-        if entry.modality != "MR" and not entry.identity.patient_id:
+            yield Line("error", f"{name}: {error}")
+    for folder, manifest in results_in(out):
+        is_left = manifest.command == "combine" and folder.name not in named_biopsies and not marks.is_void(folder)
+        if is_left and _moved(folder, manifest, homes):
+            marks.mark_out_of_date(folder, "it is out of date: its slides are now in another report", void=True)
+            yield Line("note", f"{folder} is out of date: its slides are now in another report")
+    for entry in nameless(entries):
+        if entry.modality != "MR" and entry.asked_for:
             cause = "it has no patient identifier; give one to `detect`, with --patient or in the cohort"
             yield Line("error", f"{entry.identity.case} is in no report: {cause if entry.record else entry.problem}")
-    if alone := sum(entry.modality == "MR" and id(entry) not in joined for entry in entries_asked_for):
+    if alone := sum(
+        entry.modality == "MR" and not entry.retired and id(entry) not in joined for entry in entries_asked_for
+    ):
         yield Line("note", f"no slide has the patient identifier of {counted(alone, 'MRI result')}")
 
 
 def _name(biopsy: Biopsy) -> str:
     """The patient identifier is only hashed into the name, since some anonymisers fill it with the patient's."""
-    first = biopsy.slides[0]
+    first = biopsy.listed[0]
     key = first.identity.patient_id, _issuer(biopsy), *occasion(first)
     label = re.findall(r"[A-Za-z0-9]+", first.identity.accession or "")
     return "-".join(["biopsy", *label, hashlib.sha256(repr(key).encode()).hexdigest()[:12]])
 
 
 def _issuer(biopsy: Biopsy) -> str | None:
-    return next(filter(None, (slide.identity.patient_issuer for slide in biopsy.slides)), None)
+    return next(filter(None, (slide.identity.patient_issuer for slide in biopsy.listed)), None)
 
 
 def _result(biopsy: Biopsy, name: str) -> PatientResult:
@@ -95,29 +111,76 @@ def _result(biopsy: Biopsy, name: str) -> PatientResult:
     for keyword, value in stated.items():
         patient.add(DataElement(keyword, datadict.dictionary_VR(keyword), value, validation_mode=config.IGNORE))
     findings = sum_up(biopsy)
-    content = to_json(identity, findings, stated, {"version": __version__}, indent=None)
+    used = [entry for entry in biopsy.slides if not entry.problem]
+    used += [
+        study
+        for study in biopsy.studies
+        if findings.mri and study.identity.case == findings.mri.case and not study.problem
+    ]
+    evidence = Evidence(pixels=tuple(sorted({digest for entry in used for digest in entry.evidence.digests})))
+    content = to_json(identity, findings, stated, {"version": __version__, "pixels": evidence.pixels}, indent=None)
     provenance = Provenance(fingerprint=hashlib.sha256(content).hexdigest())
-    return PatientResult(identity=identity, provenance=provenance, findings=findings, patient=valid_identity(patient))
+    return PatientResult(
+        identity=identity, evidence=evidence, provenance=provenance, findings=findings, patient=valid_identity(patient)
+    )
 
 
-def _publish(biopsy: Biopsy, folder: Path) -> Iterator[Line]:
+def _publish(biopsy: Biopsy, folder: Path, homes: _Homes) -> Iterator[Line]:
     folders.recover(folder)
     earlier = read_manifest(folder)
+    gone = _gone(biopsy, folder, earlier, homes) if earlier and is_intact(folder, earlier) else []
+    lacking = f"these results lack {', '.join(slide.case for slide in gone)}, which the last report had"
+    remedy = f"give all of the biopsy's results, or run `pcadtool retire` on it with -o {folder.parent}"
+    if any(slide.status in (POSITIVE, EQUIVOCAL) for slide in gone) and not marks.out_of_date(folder):
+        raise InputError(f"{lacking}, so that is kept; {remedy}")
+    biopsy = biopsy._replace(slides=biopsy.slides + [_missing(slide, biopsy) for slide in gone])
+    if not biopsy.slides:
+        if earlier:
+            marks.mark_out_of_date(folder, "it is out of date: all of its slides were retired", void=True)
+            yield Line("note", f"{folder} is out of date: all of its slides were retired")
+        return
     try:
         check(biopsy)
     except InputError as error:
         if earlier:
-            folders.mark_out_of_date(folder, f"it is out of date, as a later `combine` was refused: {error}")
+            marks.mark_out_of_date(folder, f"it is out of date, as a later `combine` was refused: {error}")
         raise
     result = _result(biopsy, folder.name)
-    if earlier and earlier.fingerprint == result.provenance.fingerprint and is_intact(folder, earlier):
-        (folder / OUT_OF_DATE).unlink(missing_ok=True)
+    is_same = earlier and earlier.fingerprint == result.provenance.fingerprint and is_intact(folder, earlier)
+    if is_same and not marks.is_void(folder):
+        marks.mark_current(folder)
         yield Line("report", f"{folder}: {result.conclusion} (unchanged)")
-        return
-    if earlier and (header := read_header(folder, earlier)):
-        check_birth_dates([("the report that is there", header), ("these results", result.patient)])
-    had = load_patient(folder).findings.slides if earlier and is_intact(folder, earlier) else ()
-    write_at(Place(folder, earlier), result)
-    yield Line("report", f"{folder}: {result.conclusion}")
-    if gone := {slide.case for slide in had} - {slide.identity.case for slide in biopsy.slides}:
-        yield Line("note", f"{folder} no longer includes {', '.join(sorted(gone))}; give all of a biopsy's results")
+    else:
+        if earlier and (header := read_header(folder, earlier)):
+            check_birth_dates([("the report that is there", header), ("these results", result.patient)])
+        place = publish_report(result, folder, earlier)
+        yield Line("report", f"{folder}: {result.conclusion}")
+        if place.note:
+            yield Line("note", place.note)
+    if gone:
+        yield Line("error", f"{folder.name}: {lacking}; {remedy}")
+
+
+def _gone(biopsy: Biopsy, folder: Path, earlier: Manifest, homes: _Homes) -> list[BiopsySlide]:
+    """Return the slides of the earlier report that are neither in this one, nor retired, nor now in another."""
+    had = load_patient(folder).findings.slides
+    have = Counter(entry.identity.case for entry in biopsy.listed)  # two slides may have one name
+    accounted = _moved(folder, earlier, homes) | {entry.identity.case for entry in biopsy.retired}
+    lacking = Counter(slide.case for slide in had if slide.status != OWED or not have[slide.case]) - have
+    return [slide for slide in had if slide.case in lacking.keys() - accounted]
+
+
+def _moved(folder: Path, manifest: Manifest, homes: _Homes) -> set[str]:
+    """Return the names of a report's slides whose images are now in another biopsy, as after a corrected accession."""
+    digests = manifest.evidence.digests if manifest.evidence else set()
+    return {homes[digest][1] for digest in digests & homes.keys() if homes[digest][0] != folder.name}
+
+
+def _missing(slide: BiopsySlide, biopsy: Biopsy) -> Entry:
+    return Entry(
+        identity=replace(biopsy.listed[0].identity, case=slide.case, specimen=slide.specimen),
+        evidence=Evidence(modality="SM"),
+        settings=Settings(biopsy_site=slide.site),
+        gap=MISSING,
+        problem="an earlier report had it, but it is not among these results",
+    )

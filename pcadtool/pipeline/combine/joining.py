@@ -10,17 +10,25 @@ from typing import NamedTuple
 from pydicom import Dataset
 
 from pcadtool.errors import InputError
-from pcadtool.pipeline.combine.gathering import Entry
 from pcadtool.results.headers import text_of
+from pcadtool.results.identity import Evidence
+from pcadtool.results.patient import MISSING, OWED
 from pcadtool.results.terms import counted
+from pcadtool.store.identity import differ
+from pcadtool.store.patients import Entry
 
 
 class Biopsy(NamedTuple):
-    """`studies` are all the patient's MRI. `strays` lack an identifier, and could belong here."""
+    """`studies` are all the patient's MRI. `strays` lack an identifier, and could belong here.
 
+    `listed` are all its slides as they came: `slides` has none twice, and none that was retired.
+    """
+
+    listed: list[Entry]
     slides: list[Entry]
     studies: list[Entry]
     strays: list[Entry]
+    retired: list[Entry]
 
     @property
     def date(self) -> str | None:
@@ -42,7 +50,7 @@ def biopsies(entries: Sequence[Entry]) -> Iterator[Biopsy]:
     for entry in entries:
         if entry.identity.patient_id:
             patients[entry.identity.patient_id].append(entry)
-    strays = [entry for entry in entries if not entry.identity.patient_id and entry.modality != "MR"]
+    strays = [entry for entry in nameless(entries) if entry.modality != "MR"]
     for _, cases in sorted(patients.items()):
         # A case that names no issuer is of the only one there is. Among several, it stays apart.
         issuers = _stated(case.identity.patient_issuer for case in cases)
@@ -55,7 +63,20 @@ def biopsies(entries: Sequence[Entry]) -> Iterator[Biopsy]:
                 accession = slides[0].identity.accession
                 own = [s for s in strays if s.identity.accession == accession or _is_unnumbered_failure(s)]
                 own += [case for case in cases if _is_unnumbered_failure(case) and occasion(case) != tuple(which)]
-                yield Biopsy(_once_each(slides), groups.get((issuer,), []), own)
+                studies = groups.get((issuer,), [])
+                yield Biopsy(
+                    listed=slides,
+                    slides=_once_each([slide for slide in slides if not slide.retired]),
+                    studies=[study for study in studies if not study.retired],
+                    strays=[stray for stray in own if not stray.retired],
+                    retired=[case for case in slides + studies if case.retired],
+                )
+
+
+def nameless(entries: Sequence[Entry]) -> list[Entry]:
+    """Return the cases in force that have no patient identifier, unless their images have since come with one."""
+    named = {digest for entry in entries if entry.identity.patient_id for digest in entry.evidence.digests}
+    return [one for one in entries if not (one.identity.patient_id or one.retired or one.evidence.digests & named)]
 
 
 def _is_unnumbered_failure(entry: Entry) -> bool:
@@ -83,7 +104,7 @@ def check_birth_dates(headers: Iterable[tuple[str, Dataset]]) -> None:
     if len(differing := [case for born, case in cases.items() if born]) > 1:
         raise InputError(
             f"{differing[0]} and {differing[1]} have one patient identifier but different birth dates; "
-            "find out whose they are, and correct them or combine them apart"
+            "find out whose they are, and correct or retire the wrong one"
         )
 
 
@@ -107,22 +128,37 @@ def choose_mri(biopsy: Biopsy) -> Choice | None:
 
 
 def _once_each(slides: list[Entry]) -> list[Entry]:
-    """Keep one entry of a slide that was analysed into several folders, or that failed beside its result."""
-    kept: dict[str, list[Entry]] = defaultdict(list)
-    for slide in sorted(slides, key=lambda slide: slide.rank, reverse=True):
-        namesakes = kept[slide.identity.case]
-        if not any(_could_be_one(slide, other) for other in namesakes):
-            namesakes.append(slide)
-    return [slide for case in sorted(kept) for slide in kept[case]]
+    """Keep one entry of a slide that stands in several folders or under two names, or failed beside its result."""
+    kept: list[Entry] = []
+    for slide in sorted(sorted(slides, key=lambda slide: slide.identity.case), key=lambda s: s.rank, reverse=True):
+        twin = next((one for one in kept if not one.problem and one.evidence.digests & slide.evidence.digests), None)
+        if twin and twin.identity.case != slide.identity.case and _is_other_tissue(slide, twin):
+            problem = f"it was given the images of {twin.identity.case}; correct its row, or retire it"
+            kept.append(
+                Entry(
+                    identity=slide.identity, evidence=Evidence(), settings=slide.settings, gap=MISSING, problem=problem
+                )
+            )
+        elif not twin and not any(_could_be_one(slide, other) for other in kept):
+            kept.append(slide)
+    return sorted(kept, key=lambda slide: slide.identity.case)
 
 
-def _could_be_one(*slides: Entry) -> bool:
-    """Of two slides of one name. A file's name may be anyone's, so its pixels count too; a rescan has other pixels."""
-    traits: list[list[object]] = [[one.identity.specimen for one in slides], [s.settings.biopsy_site for s in slides]]
-    records = [one.slide for one in slides if one.slide]
-    if not all(record.identity.specimen or record.evidence.listed for record in records):
-        traits += [[record.evidence.pixels for record in records], [record.findings.size_px for record in records]]
-    return all(len(set(filter(None, values))) < 2 for values in traits)
+def _is_other_tissue(first: Entry, second: Entry) -> bool:
+    sites = first.settings.biopsy_site, second.settings.biopsy_site
+    return differ((first.identity.specimen, second.identity.specimen), sites)
+
+
+def _could_be_one(first: Entry, second: Entry) -> bool:
+    """A file's name may be anyone's, so its pixels count too, unless a row or a specimen says that it is a rescan."""
+    if first.identity.case != second.identity.case or _is_other_tissue(first, second):
+        return False
+    if {first.gap, second.gap} == {None, OWED}:  # new images are on their way
+        return False
+    if not (first.slide and second.slide) or all(s.identity.specimen or s.evidence.listed for s in (first, second)):
+        return True
+    sizes = first.slide.findings.size_px, second.slide.findings.size_px
+    return not differ((first.evidence.pixels, second.evidence.pixels), sizes)
 
 
 def _stated(values: Iterable[str | None]) -> set[str]:

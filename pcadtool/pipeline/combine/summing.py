@@ -8,14 +8,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from pcadtool.pipeline.combine.gathering import Entry
 from pcadtool.pipeline.combine.joining import Biopsy, Choice, choose_mri
 from pcadtool.pipeline.combine.placing import Placed, place
 from pcadtool.results.headers import text_of
 from pcadtool.results.mri import Lesion
 from pcadtool.results.patient import (
     FAILED,
-    OUT_OF_DATE,
     SAME_REGION,
     SAMPLED,
     BiopsyLesion,
@@ -29,6 +27,7 @@ from pcadtool.results.patient import (
 from pcadtool.results.schemes import LEVELS, SIDES
 from pcadtool.results.sites import Site, parse_site
 from pcadtool.results.terms import EQUIVOCAL, NEGATIVE, NOT_ASSESSED, POSITIVE, counted
+from pcadtool.store.patients import Entry
 
 _Sites = list[tuple[Placed, list[Entry]]]
 
@@ -47,7 +46,7 @@ def sum_up(biopsy: Biopsy) -> PatientFindings:
     }
     return PatientFindings(
         **vars(tally(slides)),
-        conclusion=_finding(slides),
+        conclusion=_finding(slides, strays=len(biopsy.strays)),
         unit=_unit(slides),
         biopsy_date=biopsy.date,
         sides=sides,
@@ -56,6 +55,7 @@ def sum_up(biopsy: Biopsy) -> PatientFindings:
         mri=_mri(choice) if choice and mri else None,
         lesions=tuple(_lesion(lesion, sites) for lesion in mri.findings.lesions) if mri else (),
         notes=tuple(_notes(biopsy, choice, sites)),
+        unplaced_inputs=len(biopsy.strays),
     )
 
 
@@ -89,7 +89,7 @@ def _unit(slides: Sequence[Entry]) -> Literal["core", "piece"]:
     return "piece" if unclear else "core"
 
 
-def _finding(slides: Sequence[Entry]) -> str:
+def _finding(slides: Sequence[Entry], strays: int = 0) -> str:
     """Say what some slides show. Only a pathologist confirms cancer."""
     found, signed = tally(slides), tally([slide for slide in slides if slide.record and slide.record.review])
     of_all, suspected = counted(found.cores_total, _unit(slides)), found.cores_positive - signed.cores_positive
@@ -103,16 +103,14 @@ def _finding(slides: Sequence[Entry]) -> str:
     for count, status in ((found.cores_equivocal, EQUIVOCAL), (found.cores_not_assessed, NOT_ASSESSED)):
         if count:
             phrases.append(f"{count} {status}" if phrases else f"{count} of {of_all} {status}")
-    for status, count in sorted(Counter(_missing(slide) for slide in slides if slide.problem).items()):
-        phrases.append(f"{counted(count, 'slide')} {status}")
+    gaps = [f"{counted(n, 'slide')} {gap}" for gap, n in sorted(Counter(s.gap for s in slides if s.gap).items())]
+    gaps += [f"{counted(strays, 'input')} without identifiers could belong here"] * bool(strays)
+    if gaps:
+        phrases.append(f"incomplete: {', '.join(gaps)}")
     if found.cores_negative and not found.cores_positive:
         clear = counted(found.cores_negative, f"other {_unit(slides)}") if phrases else of_all
-        phrases.append(f"no cancer detected in {clear}")
+        phrases.append(f"{clear} negative" if gaps else f"no cancer detected in {clear}")
     return "; ".join(phrases)
-
-
-def _missing(slide: Entry) -> Literal["failed", "out of date"]:
-    return OUT_OF_DATE if slide.record else FAILED
 
 
 def _by_site(slides: Sequence[Entry]) -> Iterator[tuple[Site, list[Entry]]]:
@@ -153,8 +151,8 @@ def _slide(entry: Entry) -> BiopsySlide:
         case=entry.identity.case,
         specimen=entry.identity.specimen,
         site=entry.settings.biopsy_site,
-        status=tally([entry]).status if slide else _missing(entry),
-        finding=_finding([entry]) if slide else f"{_missing(entry)}: {entry.problem}",
+        status=entry.gap or tally([entry]).status,
+        finding=_finding([entry]) if slide else f"{entry.gap}: {entry.problem}",
         counted=slide.findings.counted if slide else None,
         signature=_signature(entry) if slide else None,
         reports=entry.reports if slide else (),
@@ -211,14 +209,17 @@ def _notes(biopsy: Biopsy, choice: Choice | None, sites: _Sites) -> Iterator[str
     names = (text_of(entry.header, "PatientName").casefold() for entry in biopsy.slides + biopsy.studies)
     if len({tuple(re.findall(r"\w+", name)[:1]) for name in names} - {()}) > 1:
         yield "These results have one patient identifier but different family names. Check that they are one patient's."
-    if biopsy.strays:
-        cases = counted(len(biopsy.strays), "input")
-        yield f"This report may be incomplete: {cases} could belong to this biopsy, but an identifier is missing."
+    if names_of_strays := sorted(stray.identity.case for stray in biopsy.strays):
+        yield f"This report may be incomplete: {', '.join(names_of_strays)} could belong here, but lacks an identifier."
+    yield from sorted({f"{entry.identity.case} is left out: {entry.retired.rstrip('.')}." for entry in biopsy.retired})
+    counted_cases = {entry.identity.case for entry in biopsy.slides + biopsy.retired}
+    for case in sorted({entry.identity.case for entry in biopsy.listed} - counted_cases):
+        yield f"{case} is another name of a slide that is counted here once."
     if choice and choice.study.problem:
         yield f"The MRI {choice.study.identity.case} is out of date, and was left out."
     analysed = {study.identity.case for study in biopsy.studies if study.mri}
-    for case in sorted({study.identity.case for study in biopsy.studies} - analysed):
-        yield f"The MRI {case} failed, and was left out."
+    for case, gap in sorted({(s.identity.case, s.gap) for s in biopsy.studies if s.identity.case not in analysed}):
+        yield f"The MRI {case} {'failed' if gap == FAILED else 'has not been analysed yet'}, and was left out."
     if _unit(biopsy.slides) == "piece":
         yield "On some slides the number of cores is unclear, so pieces are counted: one core may be several of them."
     current = [entry.slide for entry in biopsy.slides if entry.slide and not entry.problem]

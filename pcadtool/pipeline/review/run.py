@@ -10,19 +10,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pcadtool.errors import InputError, OutputError, UsageError
+from pcadtool.errors import InputError, UsageError
 from pcadtool.inputs.cases import Case
 from pcadtool.methods import BUNDLED_DETECTORS
 from pcadtool.pipeline import mri, slides
-from pcadtool.pipeline.claims import Claim, same_case, stated_identity
+from pcadtool.pipeline.claims import stated_identity
 from pcadtool.pipeline.job import DONE, Job, Outcome
 from pcadtool.pipeline.models import detector_model
-from pcadtool.pipeline.publishing import Place, namesakes, write_at
 from pcadtool.pipeline.review import mri as mri_review
 from pcadtool.pipeline.review.edits import Request
 from pcadtool.pipeline.work import fingerprint
 from pcadtool.results.headers import text_of
-from pcadtool.results.manifest import MANIFEST, Manifest, is_intact, out_of_date, read_manifest, results_in
 from pcadtool.results.mri import MriFindings
 from pcadtool.results.result import MriResult, Record, SlideResult
 from pcadtool.results.review import DETECTED, REVIEWED_LESIONS, Review, Signature
@@ -30,6 +28,10 @@ from pcadtool.results.serial import AnyRecord
 from pcadtool.results.slides import SlideFindings
 from pcadtool.results.terms import REVIEWED_NOTICE, counted
 from pcadtool.store import stored as stored_results
+from pcadtool.store.identity import Claim, same_case
+from pcadtool.store.manifest import MANIFEST, Manifest, read_manifest, results_in
+from pcadtool.store.marks import is_void
+from pcadtool.store.publishing import namesakes, publish_version, revisable
 
 _INHERITED = ("sections", "series", "kinetics", "secondary_capture", "plan", "export", "psa", "age", "treated")
 _INHERITED_BY_SLIDES = ("biopsy_site", "cores")
@@ -82,7 +84,7 @@ def review_case(case: Case, job: Job, given: Collection[str], request: Request) 
     digest = fingerprint([stored.provenance.revision, result.provenance.fingerprint, signature, result.findings])
     provenance = replace(result.provenance, fingerprint=digest, notice=REVIEWED_NOTICE)
     case.check_unchanged()
-    write_at(Place(folder, manifest), replace(result, provenance=provenance, review=review), kept)
+    publish_version(folder, manifest, replace(result, provenance=provenance, review=review), kept)
     note = f"{counted(len(signature.dropped), 'lesion')} dropped; the rest are numbered from 1 again"
     return Outcome(
         case.name,
@@ -104,6 +106,7 @@ def _find_result(case: Case, job: Job, request: Request) -> tuple[Path, Manifest
         raise InputError(
             f"{job.out} holds no result of this input; run `pcadtool detect` on it first, or give -o its own folder"
         )
+    found = [(path, m) for path, m in found if not is_void(path)] or found
     if len(found) > 1:
         found = [(path, m) for path, m in found if _is_source(path, m, case, job)] or found[:1]
     if edits := request.edits if request.edits.revision else None:
@@ -119,16 +122,8 @@ def _find_result(case: Case, job: Job, request: Request) -> tuple[Path, Manifest
     if len(found) > 1:
         raise UsageError(f"{len(found)} results are of these images; give -o the folder of the one that you mean")
     ((folder, manifest),) = found
-    if manifest.evidence is None:
-        raise InputError(
-            f"{folder} is of an earlier release, which kept no proof of its images; run `detect` again first"
-        )
-    if not manifest.reader and (stale := out_of_date(folder)):
-        raise InputError(f"{folder} cannot be signed: {stale}")
-    if not is_intact(folder, manifest):
-        raise OutputError(
-            f"a file in {folder} was changed or removed; put it back, and save your edits under another name"
-        )
+    if revisable(folder) != manifest:
+        raise InputError(f"{folder} was written by another run meanwhile; look at it, then run again")
     return folder, manifest
 
 
@@ -147,7 +142,7 @@ def _is_source(folder: Path, manifest: Manifest, case: Case, job: Job) -> bool:
 
 
 def _check_source(folder: Path, manifest: Manifest, claim: Claim) -> None:
-    old = Claim.of_folder(folder, manifest)
+    old = stored_results.read_claim(folder, manifest)
     same_patient = old.identity.patient_id == claim.identity.patient_id
     if not old.evidence.has_same_images(claim.evidence) or not same_patient or not same_case(old, claim):
         raise InputError(

@@ -1,9 +1,9 @@
 import pydicom
 import pytest
 
-from pcadtool.results.manifest import OUT_OF_DATE
 from pcadtool.results.plan import Core, Plan
 from pcadtool.results.slides import SlideQuality
+from pcadtool.store.marks import OUT_OF_DATE
 from tests.support.running import assert_valid_dicom, call
 from tests.support.stored import combined, core, failure, mri, slide
 
@@ -44,7 +44,7 @@ def test_what_has_no_verdict_is_listed_and_never_negative(out):
     statuses = {one["case"]: one["status"] for one in report["slides"]}
     assert statuses == {"good": "not assessed", "old": "out of date", "broken": "failed"}
     assert report["conclusion"] == (
-        "1 of 2 cores not assessed; 1 slide failed; 1 slide out of date; no cancer detected in 1 other core"
+        "1 of 2 cores not assessed; incomplete: 1 slide failed, 1 slide out of date; 1 other core negative"
     )
     assert 'class="incomplete"' in report["page"]
     assert pydicom.dcmread(report["folder"] / "patient.dcm").CompletionFlag == "PARTIAL"
@@ -53,7 +53,7 @@ def test_what_has_no_verdict_is_listed_and_never_negative(out):
 def test_a_biopsy_whose_slides_all_failed_has_a_valid_report_that_says_so(out):
     failure(out, "broken")
     report = combined(out)
-    assert (report["conclusion"], report["cores_total"]) == ("1 slide failed", 0)
+    assert (report["conclusion"], report["cores_total"]) == ("incomplete: 1 slide failed", 0)
     assert_valid_dicom(report["folder"])
 
 

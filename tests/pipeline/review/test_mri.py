@@ -140,7 +140,8 @@ def test_detect_never_replaces_a_signed_result(two, out, review, tmp_path):
     assert "other images" in run("review", changed, "-o", out, "--reader", READER).err
     assert "another review" in run("detect", changed, "-o", out).err
     assert run("review", changed, "-o", out, "--reader", "Roe").status == 0
-    assert snapshot(folder) == before
+    after = snapshot(folder)
+    assert (bool(after.pop(folder / "OUT-OF-DATE.txt")), after) == (True, before)
     rows = csv.DictReader((out / "summary.csv").open())
     assert [(row["status"], row["reader"]) for row in rows] == [("out of date", ""), ("done", "Roe")]
 

@@ -6,20 +6,21 @@ import contextlib
 import ctypes
 import fcntl
 import hashlib
-import itertools
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 
+from pcadtool.atomic import DRAFT, write_private
 from pcadtool.errors import OutputError
-from pcadtool.results.manifest import MANIFEST, OUT_OF_DATE, Manifest, checksum, marks_of, read_manifest
+from pcadtool.store.earlier import hidden_mark
+from pcadtool.store.manifest import MANIFEST, Manifest, checksum, read_manifest
+from pcadtool.store.marks import OUT_OF_DATE
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2  # Linux's, which Python does not offer
-_DRAFT = ".pcadtool-draft-"
 SEEN = ".pcadtool-seen.json"
 
 
@@ -40,8 +41,18 @@ def check_replaceable(folder: Path, command: str) -> None:
             raise OutputError(f"{folder / name} was changed after it was written; move it away and run again")
 
 
-def publish(folder: Path, files: Mapping[str, bytes], manifest: Manifest, *, in_place_of: Manifest | None) -> None:
-    """Write a result in place of the one that the caller found there, keeping what others have put beside it."""
+def publish(
+    folder: Path,
+    files: Mapping[str, bytes],
+    manifest: Manifest,
+    *,
+    in_place_of: Manifest | None,
+    admit: Callable[[], object] = lambda: None,
+) -> None:
+    """Write a result in place of the one that the caller found there, keeping what others have put beside it.
+
+    `admit` is called under the lock, just before the result appears, and may refuse it.
+    """
     checksums = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
     record = msgspec.json.format(msgspec.json.encode(replace(manifest, files=checksums)), indent=1)
     new, old = _scratch(folder)
@@ -58,9 +69,11 @@ def publish(folder: Path, files: Mapping[str, bytes], manifest: Manifest, *, in_
                     write_private(new / name, data)
                 if folder.exists():
                     _carry_over(folder, new)
+                admit()
+                if folder.exists():
                     _swap(new, folder, old)
                 else:
-                    marks_of(folder)[1].unlink(missing_ok=True)  # of a result that was deleted
+                    hidden_mark(folder).unlink(missing_ok=True)  # of a result that was deleted
                     new.rename(folder)
                 os.fsync(parent)
             finally:
@@ -69,16 +82,6 @@ def publish(folder: Path, files: Mapping[str, bytes], manifest: Manifest, *, in_
         raise OutputError(
             f"{folder} cannot be written ({error.strerror or error}); free some space or fix permissions"
         ) from error
-
-
-def mark_out_of_date(folder: Path, why: str, *, signed: bool = False) -> None:
-    """Leave a note that people see and programs heed. The result's own files stay as they are."""
-    replace_file(marks_of(folder)[signed], f"{why}\n".encode())
-
-
-def mark_current(folder: Path) -> None:
-    for mark in marks_of(folder):
-        mark.unlink(missing_ok=True)
 
 
 def recover(folder: Path) -> None:
@@ -92,44 +95,6 @@ def recover_all(out: Path, prefix: str) -> None:
     for name in os.listdir(out) if out.is_dir() else ():
         if name.startswith(f".{prefix}") and name.endswith((".pcadtool-new", ".pcadtool-old")):
             recover(out / name[1:].rpartition(".")[0])
-
-
-def write_loose(path: Path, data: bytes, mark: bytes) -> Path:
-    """Write a file among other people's. Replace one that holds `mark`, step aside from any other; return the path."""
-    names = (path if number == 1 else path.with_stem(f"{path.stem}-{number}") for number in itertools.count(1))
-    path = next(p for p in names if not os.path.lexists(p) or (p.is_file() and mark in p.read_bytes()))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    replace_file(path, data)
-    return path
-
-
-def replace_file(path: Path, data: bytes) -> None:
-    """Write a file whole or not at all. Runs take turns at one draft, so a killed run leaves none behind for long."""
-    draft = path.with_name(f"{_DRAFT}{path.name}")
-    while True:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o640), "wb") as held:
-            with contextlib.suppress(OSError):  # as in `locked`
-                fcntl.flock(held, fcntl.LOCK_EX)
-            try:
-                if not os.path.samestat(os.fstat(held.fileno()), draft.stat()):
-                    continue  # the run that we waited for has published it
-            except FileNotFoundError:
-                continue
-            try:
-                write_private(draft, data)
-            except OSError:
-                draft.unlink()
-                raise
-            draft.replace(path)
-            return
-
-
-def write_private(path: Path, data: bytes) -> None:
-    """Write a file that the world cannot read, and see it onto the disk."""
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o640), "wb") as stream:
-        stream.write(data)
-        stream.flush()
-        os.fsync(stream.fileno())
 
 
 @contextlib.contextmanager
@@ -169,7 +134,7 @@ def _carry_over(folder: Path, new: Path) -> None:
     manifest = read_manifest(folder)
     ours = {MANIFEST, SEEN, OUT_OF_DATE, *(manifest.files if manifest else ())}
     for path in folder.iterdir():
-        if path.name in ours or path.name.startswith(_DRAFT):
+        if path.name in ours or path.name.startswith(DRAFT):
             continue
         if (new / path.name).exists():
             raise OutputError(f"{path} was not written by pcadtool; move it away and run again")

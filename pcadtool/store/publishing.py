@@ -9,17 +9,21 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pcadtool.errors import OutputError, UsageError
+from pcadtool.errors import InputError, OutputError, UsageError
 from pcadtool.inputs.cases import Case
-from pcadtool.outputs import folder as folders
-from pcadtool.pipeline.claims import Claim, same_case
 from pcadtool.results.identity import Evidence
-from pcadtool.results.manifest import Manifest, is_intact, read_manifest, results_in
-from pcadtool.results.provenance import Replaced
+from pcadtool.results.provenance import Provenance, Replaced
 from pcadtool.results.result import Record, Result
-from pcadtool.store import stored
+from pcadtool.store import folders, marks, owed, stored
+from pcadtool.store.identity import Claim, misfiled, same_case
+from pcadtool.store.manifest import Manifest, is_intact, read_manifest, results_in
 
 _HASHES = r"(-[0-9a-f]{8})*"  # added to keep names apart
+_MISFILED = "it is out of date: its images have since come under another patient's identifier"
+
+
+class HeldBackError(InputError):
+    """The images are in another patient's signed result."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ class Place:
     earlier
         The same case's result that is there now.
     settled
-        That result stays: it is of the same run, or a reader has signed it.
+        That result stays: it is of the same run, or a reader has signed it, or it was retired.
     outdated
         The case's signed results of other images.
     """
@@ -43,8 +47,13 @@ class Place:
     outdated: tuple[Path, ...] = ()
 
 
-def find_place(out: Path, claim: Claim, fingerprint: str, command: str) -> Place:
+def find_place(out: Path, claim: Claim, provenance: Provenance, command: str) -> Place:
+    fingerprint = provenance.fingerprint
     own = [(folder, m) for folder, m in namesakes(out, claim.identity.case) if _is_same(folder, m, claim, fingerprint)]
+    for folder, manifest in own:
+        if marks.retirement(folder) and _is_repeat(folder, manifest, claim, provenance):
+            return Place(folder, manifest, settled=True)
+    own = [(folder, manifest) for folder, manifest in own if not marks.retirement(folder)]
     for folder, manifest in own:
         if manifest.reader and command != manifest.command:
             folders.check_replaceable(folder, command)
@@ -60,7 +69,7 @@ def find_place(out: Path, claim: Claim, fingerprint: str, command: str) -> Place
     for folder, manifest in own:
         if not manifest.reader:
             unchanged = (manifest.command, manifest.fingerprint) == (command, fingerprint)
-            if unchanged and is_intact(folder, manifest):
+            if unchanged and is_intact(folder, manifest) and not marks.is_void(folder):
                 return Place(folder, manifest, settled=True, note=note, outdated=signed)
             folders.check_replaceable(folder, command)
             return Place(folder, manifest, note=note, outdated=signed)
@@ -85,30 +94,99 @@ def publish(result: Result, out: Path, place: Place | None = None) -> Place:
     """Write a result, unless its place is settled. If another run takes the place meanwhile, find it anew."""
     claim = Claim.of(result.identity, result.evidence, result.header)
     while True:
-        place = place or find_place(out, claim, result.provenance.fingerprint, result.command)
+        place = place or find_place(out, claim, result.provenance, result.command)
         try:
-            if not place.settled:
-                write_at(place, result)
+            return confirm(place, claim) if place.settled else _write(place, result)
         except folders.TakenError:
             place = None
-        else:
-            update_marks(place)
+
+
+def confirm(place: Place, claim: Claim) -> Place:
+    """Record that the result in a settled place describes the case's latest images."""
+    with folders.locked(place.folder.parent):
+        if marks.retirement(place.folder):
             return place
+        place = _take_images(place, claim)
+        marks.mark_current(place.folder)
+        return place
 
 
-def update_marks(place: Place) -> None:
-    """Record that the result in this place describes the case's latest images."""
-    folders.mark_current(place.folder)
+def revisable(folder: Path) -> Manifest:
+    """Return the manifest of a result that a reader may sign, to be given to `publish_version`."""
+    manifest = read_manifest(folder)
+    if manifest is None or not is_intact(folder, manifest):
+        raise OutputError(
+            f"a file in {folder} was changed or removed; put it back, and save your edits under another name"
+        )
+    if manifest.evidence is None:
+        raise InputError(
+            f"{folder} is of an earlier release, which kept no proof of its images; run `detect` again first"
+        )
+    _check_current(folder)
+    return manifest
+
+
+def publish_version(
+    folder: Path, in_place_of: Manifest, result: Result, extra_files: Mapping[str, bytes] | None = None
+) -> None:
+    """Write a reader's version of a result, unless that was replaced or went out of date since it was opened."""
+    files, manifest = _contents(Place(folder, in_place_of), result)
+    folders.publish(
+        folder, files | dict(extra_files or {}), manifest, in_place_of=in_place_of, admit=lambda: _check_current(folder)
+    )
+
+
+def _check_current(folder: Path) -> None:
+    if why := marks.out_of_date(folder):
+        raise InputError(f"{folder} cannot be signed: {why}")
+
+
+def _write(place: Place, result: Result, contents: tuple[dict[str, bytes], Manifest] | None = None) -> Place:
+    def admit() -> None:
+        nonlocal place
+        place = _take_images(place, Claim(result.identity, result.evidence), report=result.command == "combine")
+
+    folders.publish(place.folder, *contents or _contents(place, result), in_place_of=place.earlier, admit=admit)
+    return place
+
+
+def _take_images(place: Place, claim: Claim, *, report: bool = False) -> Place:
+    """Outdate what rests on these images under another patient, and the case's signed results of other images.
+
+    The caller holds the lock. A patient's report only repeats results, so it outdates nothing but reports.
+    """
+    rivals = {
+        folder: manifest
+        for folder, manifest in results_in(place.folder.parent)
+        if (theirs := Claim.of_manifest(manifest)) and misfiled(theirs, claim)
+        if folder != place.folder and (manifest.command == "combine" or not report) and not marks.is_void(folder)
+    }
+    for folder, manifest in rivals.items():
+        if manifest.reader:
+            raise HeldBackError(
+                f"its images are in {folder}, which was signed for another patient; "
+                f"if that is wrong, run `pcadtool retire` on {folder.name}, then run this case again"
+            )
+    for folder in rivals:
+        marks.mark_out_of_date(folder, _MISFILED, void=True)
     for folder in place.outdated:
         why = f"it is out of date: its images have changed since it was signed; review {place.folder.name}"
-        folders.mark_out_of_date(folder, why, signed=True)
+        marks.mark_out_of_date(folder, why)
+    if not rivals:
+        return place
+    note = (
+        f"{', '.join(map(str, rivals))} has these images under another patient, and is now out of date; "
+        "`pcadtool send --withdraw` takes it back from an archive"
+    )
+    return replace(place, note=f"{note}{', and `pcadtool retire` from his report' * (not report)}")
 
 
-def write_at(place: Place, result: Result, extra_files: Mapping[str, bytes] | None = None) -> None:
+def _contents(place: Place, result: Result) -> tuple[dict[str, bytes], Manifest]:
     from pcadtool.outputs.table import files_of
 
     earlier, provenance = place.earlier, result.provenance
-    if earlier and earlier.fingerprint == provenance.fingerprint:  # a file was lost, and is written again
+    # A lost file is written again under its UIDs. A void result needs new ones, since it may have been withdrawn.
+    if earlier and earlier.fingerprint == provenance.fingerprint and not marks.is_void(place.folder):
         provenance = replace(provenance, revision=earlier.revision, replaces=earlier.replaces)
     elif earlier and earlier.command == result.command:
         identity, _ = stored.read_identity(place.folder, earlier)
@@ -133,13 +211,19 @@ def write_at(place: Place, result: Result, extra_files: Mapping[str, bytes] | No
         replaces=provenance.replaces,
         summary=result.summary,
     )
-    files = files_of(replace(result, provenance=provenance)) | dict(extra_files or {})
-    folders.publish(place.folder, files, manifest, in_place_of=earlier)
+    return files_of(replace(result, provenance=provenance)), manifest
 
 
 def write_result(result: Result, out: Path) -> Path:
     """Write a computed result, or copy a loaded one."""
-    return _copy(result, result.folder, out) if result.folder else publish(result, out.absolute()).folder
+    folder = _copy(result, result.folder, out) if result.folder else publish(result, out.absolute()).folder
+    owed.settle(folder.parent, [Claim(result.identity, result.evidence)])
+    return folder
+
+
+def publish_report(result: Result, folder: Path, in_place_of: Manifest | None) -> Place:
+    """Write a patient's report, whose folder follows from his identifiers."""
+    return _write(Place(folder, in_place_of), result)
 
 
 def _copy(result: Result, source: Path, out: Path) -> Path:
@@ -150,13 +234,22 @@ def _copy(result: Result, source: Path, out: Path) -> Path:
         raise UsageError(f"the result differs from the one in {source}; use `review` to change one, or load it again")
     if manifest is None or not is_intact(source, manifest) or now.out_of_date:
         raise OutputError(f"{source} was changed or is out of date; run the case again")
-    place = find_place(out.absolute(), Claim.of_folder(source, manifest), manifest.fingerprint, manifest.command)
+    place = find_place(out.absolute(), stored.read_claim(source, manifest), now.provenance, manifest.command)
     if place.earlier and place.earlier.fingerprint != manifest.fingerprint:
         raise OutputError(f"{place.folder} holds another result of this case; move it, or choose another folder")
     if not place.settled:
         files = {name: (source / name).read_bytes() for name in manifest.files}
-        folders.publish(place.folder, files, manifest, in_place_of=place.earlier)
+        _write(place, now, (files, manifest))
     return place.folder
+
+
+def _is_repeat(folder: Path, manifest: Manifest, claim: Claim, provenance: Provenance) -> bool:
+    """A retired case stays so until its row or its images change."""
+    if manifest.fingerprint == provenance.fingerprint:
+        return True
+    if manifest.command != "detect" or not manifest.evidence or not manifest.evidence.has_same_images(claim.evidence):
+        return False
+    return (manifest.identity, stored.read_record(folder).provenance.settings) == (claim.identity, provenance.settings)
 
 
 def _same_input(signed: Evidence, new: Evidence) -> bool:
@@ -167,7 +260,7 @@ def _same_input(signed: Evidence, new: Evidence) -> bool:
 def _is_same(folder: Path, manifest: Manifest, claim: Claim, fingerprint: str) -> bool:
     if manifest.fingerprint == fingerprint:
         return True
-    old = Claim.of_folder(folder, manifest)
+    old = stored.read_claim(folder, manifest)
     # A cohort's names are the user's own. Ours gain a hash when two inputs of one run would share one.
     renamed = old.identity.case.casefold() != claim.identity.case.casefold()
     return not (renamed and (old.evidence.listed or claim.evidence.listed)) and same_case(old, claim)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import os
 from collections.abc import Iterator
@@ -15,7 +14,6 @@ from pcadtool.results.identity import Evidence, Identity
 from pcadtool.results.provenance import Replaced, Summary
 
 MANIFEST = ".pcadtool.json"
-OUT_OF_DATE = "OUT-OF-DATE.txt"
 FORMAT = 2
 
 
@@ -51,22 +49,23 @@ def results_in(out: Path, prefix: str = "") -> Iterator[tuple[Path, Manifest]]:
             yield out / name, manifest
 
 
+def result_folders(out: Path) -> list[Path]:
+    """Return all that could be results in a folder: also one that is damaged, or was copied without hidden files."""
+    return [path for path in sorted(out.glob("[!.]*")) if could_be_result(path)]
+
+
+def could_be_result(folder: Path) -> bool:
+    if folder.is_dir() and not os.access(folder, os.X_OK):  # we may not look into it
+        return folder.name != "lost+found"
+    return any((folder / name).is_file() for name in (MANIFEST, "findings.json"))
+
+
 def is_intact(folder: Path, manifest: Manifest) -> bool:
-    return all(checksum(folder / name) == expected for name, expected in manifest.files.items())
+    return all(is_as_written(folder, manifest, name) for name in manifest.files)
 
 
-def out_of_date(folder: Path) -> str:
-    """Return why a result no longer describes its images, or nothing."""
-    for mark in marks_of(folder):
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            return mark.read_text(encoding="utf-8", errors="replace").strip() or "it is out of date"
-    return ""
-
-
-def marks_of(folder: Path) -> tuple[Path, Path]:
-    """Return where an unsigned result's mark lies, and a signed one's: nothing is ever added to that folder."""
-    folder = Path(os.path.abspath(folder))
-    return folder / OUT_OF_DATE, folder.parent / f".pcadtool-out-of-date-{folder.name}"
+def is_as_written(folder: Path, manifest: Manifest, name: str) -> bool:
+    return name in manifest.files and checksum(folder / name) == manifest.files[name]
 
 
 def checksum(path: Path) -> str | None:

@@ -1,0 +1,119 @@
+"""Account for every case of a run in the output folder, from before it starts until it has a result or has failed."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pcadtool.errors import OutputError, PcadError
+from pcadtool.inputs.cases import Case
+from pcadtool.pipeline.case import unchanged
+from pcadtool.pipeline.claims import owed_of
+from pcadtool.pipeline.job import FAILED, HELD_BACK, RETIRED, SHARED_IMAGES, Job, Outcome
+from pcadtool.pipeline.staleness import outdate_after_failure
+from pcadtool.store import marks, owed
+from pcadtool.store.identity import Claim, disputed, other_patient
+from pcadtool.store.manifest import read_manifest
+
+_SAMPLE_BYTES = 65_536
+
+
+class Account:
+    def __init__(self, cases: Sequence[Case], job: Job) -> None:
+        self.job, self.cases = job, {case.name: case for case in cases}
+        self.expected = {case.name: owed_of(case, job) for case in cases}
+        self.results: dict[str, tuple[Path, Claim]] = {}
+        # A lone case that fails leaves nothing behind, unless a patient's report must hear of it.
+        self.is_kept = (
+            len(cases) > 1
+            or any(one.evidence.modality == "SM" and one.identity.patient_id for one in self.expected.values())
+            or (job.out.is_dir() and any(job.out.iterdir()))
+        )
+
+    def open(self) -> tuple[list[Outcome], list[Case]]:
+        """Return the outcomes that are known without running, and the cases to run. Those are now on record as owed."""
+        shared = sharing_images(list(self.cases.values()), self.job)
+        others = [case for case in self.cases.values() if case.name not in shared]
+        known = list(filter(None, (unchanged(case, self.job) for case in others if len(self.cases) > 1)))
+        self._settle(known)
+        if self.is_kept:
+            owed.record(self.job.out, [one for name, one in self.expected.items() if name not in self.results])
+        refused = [self.refuse(name) for name in shared]
+        return known + refused, [case for case in others if case.name not in self.results]
+
+    def close(self, outcome: Outcome) -> Outcome:
+        if outcome.status == FAILED:
+            return self._fail(outcome)
+        self._settle([outcome])
+        return outcome
+
+    def refuse(self, name: str) -> Outcome:
+        return self._fail(Outcome(name, FAILED, SHARED_IMAGES, cause="input"), in_doubt=True)
+
+    def disputes(self) -> Iterator[Outcome]:
+        """Fail the cases that turned out to have the same pixels, in files that differ."""
+        names = list(self.results)
+        for index in sorted(disputed([claim for _, claim in self.results.values()])):
+            marks.mark_out_of_date(self.results[names[index]][0], f"it is out of date: {SHARED_IMAGES}")
+            yield self.refuse(names[index])
+
+    def _settle(self, outcomes: Sequence[Outcome]) -> None:
+        claims = [self.expected[outcome.case].claim for outcome in outcomes]
+        for outcome in outcomes:
+            if outcome.status != RETIRED and (claim := Claim.of_manifest(read_manifest(Path(outcome.folder)))):
+                self.results[outcome.case] = Path(outcome.folder), claim
+                claims.append(claim)
+        owed.settle(self.job.out, claims)
+
+    def _fail(self, outcome: Outcome, *, in_doubt: bool = False) -> Outcome:
+        case = self.cases[outcome.case]
+        with contextlib.suppress(PcadError):
+            case = case.scanned()
+        failure = replace(owed_of(case, self.job), message=outcome.message, held_back=outcome.cause == HELD_BACK)
+        outcome = replace(outcome, note=outdate_after_failure(failure.claim, self.job, in_doubt=in_doubt))
+        with contextlib.suppress(OutputError):  # the disk may be full; the case is on record as owed
+            if self.is_kept and (retired := owed.record(self.job.out, [failure])[0].retired):
+                return Outcome(outcome.case, RETIRED, retired)
+        return outcome
+
+
+def sharing_images(cases: Sequence[Case], job: Job) -> list[str]:
+    """Return the names of the rows that give one image file, or copies of it, to several patients."""
+    rows = [(case.name, path, owed_of(case, job).claim) for case in cases if (path := _main_image(case))]
+    groups = [rows]
+    keys: tuple[Callable[[Path], Hashable], ...] = (_size, _sample, _digest)  # the cheapest first
+    for key in keys:
+        split = defaultdict(list)
+        for number, group in enumerate(groups):
+            for row in group:
+                with contextlib.suppress(OSError):  # running it will say what is wrong
+                    split[number, key(row[1])].append(row)
+        groups = [group for group in split.values() if any(other_patient(a[2], b[2]) for a in group for b in group)]
+    return [name for group in groups for name, _, _ in group]
+
+
+def _main_image(case: Case) -> Path | None:
+    return case.path("slide") or case.path("t2w") or case.path("study")
+
+
+def _size(path: Path) -> Hashable:
+    return path.resolve() if path.is_dir() else path.stat().st_size
+
+
+def _sample(path: Path) -> Hashable:
+    if path.is_dir():
+        return None
+    with path.open("rb") as stream:
+        return os.pread(stream.fileno(), _SAMPLE_BYTES, path.stat().st_size // 2)
+
+
+def _digest(path: Path) -> Hashable:
+    if path.is_dir():
+        return None
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").digest()
