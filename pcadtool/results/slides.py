@@ -29,9 +29,16 @@ class Kind(enum.IntEnum):
     INK = 4  # tissue under ink
     FOLD = 5
     NOT_HE = 6
+    MISSING = 7  # tissue whose tiles are lost
 
 
-FAULTS = {Kind.OUT_OF_FOCUS: "out of focus", Kind.INK: "ink", Kind.FOLD: "fold", Kind.NOT_HE: "not H&E"}
+FAULTS = {
+    Kind.OUT_OF_FOCUS: "out of focus",
+    Kind.INK: "ink",
+    Kind.FOLD: "fold",
+    Kind.NOT_HE: "not H&E",
+    Kind.MISSING: "missing tiles",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +104,8 @@ class SlideQuality:
         Null when the model cannot tell, or nothing could be read.
     white
         The colour of the slide's glass, which was made white.
+    gamma
+        What the optical densities were multiplied by, because the tissue was unusually pale or dark.
     """
 
     warnings: tuple[str, ...]
@@ -108,6 +117,8 @@ class SlideQuality:
     unlike_training: bool | None
     white: tuple[int, int, int]
     icc_profile_applied: bool
+    missing_mm2: float = 0.0
+    gamma: float = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)

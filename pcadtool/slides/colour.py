@@ -1,4 +1,4 @@
-"""Find the colour of a slide's own glass, so that a dim or tinted lamp changes nothing."""
+"""Calibrate a slide on its own glass and tissue, so that a dim lamp or a wrong gamma does not decide."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ import numpy as np
 from scipy import ndimage
 
 from pcadtool.geometry import Array
+from pcadtool.slides.sampling import thumbnail_of, tissue_fields
 from pcadtool.slides.scan import SURVEY_UM
-from pcadtool.slides.slide import Slide
+from pcadtool.slides.slide import FILLER_LEVEL, Slide
+from pcadtool.slides.stain import channels_exchanged, gamma_correction
 
-FILLER_LEVEL = 253  # scanners and converters write pure white for what they did not scan
 _FIELDS, _FIELD_PX = 12, 24  # how many places are looked at closely, and their size
 _FLAT_LEVELS = 4.0  # the standard deviation within a field of glass; tissue has several times more
 _BLACK_LEVEL, _BLACK_RIM_SHARE = 2, 0.4  # black ink does not frame a slide
@@ -23,14 +24,17 @@ _BRIGHTER_LEVELS, _BRIGHTER_SHARE = 10, 0.05  # tissue only absorbs, so little m
 
 def calibrated(slide: Slide) -> tuple[Slide, Array]:
     """Return the slide with white glass, and its thumbnail. Without any glass, the colours stay as they are."""
-    thumbnail = _thumbnail(slide)
+    thumbnail = thumbnail_of(slide)
     black = thumbnail.max(axis=-1) <= _BLACK_LEVEL
     if _frames_the_slide(black) or _follows_the_tiles(black, slide):
         slide = replace(slide, black_filler=True)
-        thumbnail = _thumbnail(slide)
+        thumbnail = thumbnail_of(slide)
     red, green, blue = white = _glass_colour(slide, thumbnail)
-    balanced = np.minimum(thumbnail * (255 / white).astype(np.float32), 255).astype(np.uint8)
-    return replace(slide, white=(int(red), int(green), int(blue))), balanced
+    slide = replace(slide, white=(int(red), int(green), int(blue)))
+    thumbnail = np.minimum(thumbnail * (255 / white).astype(np.float32), 255).astype(np.uint8)
+    if len(fields := tissue_fields(slide, thumbnail)):
+        slide = replace(slide, gamma=gamma_correction(fields), channels_exchanged=channels_exchanged(fields))
+    return slide, np.rint(255 * np.linspace(0, 1, 256) ** slide.gamma).astype(np.uint8)[thumbnail]
 
 
 def _frames_the_slide(black: Array) -> bool:
@@ -51,10 +55,6 @@ def _follows_the_tiles(black: Array, slide: Slide) -> bool:
         share = dark.mean(axis=(1, 3))
         straight.append(np.abs(share - share.round()).max() < 0.5 / _TILE_STEP_PX)
     return bool(straight) and all(straight)
-
-
-def _thumbnail(slide: Slide) -> Array:
-    return slide.read(0, 0, *slide.shape_at(SURVEY_UM), SURVEY_UM)
 
 
 def _glass_colour(slide: Slide, thumbnail: Array) -> Array:

@@ -6,6 +6,8 @@ set between real H&E from five laboratories and blurred, inked or miscoloured co
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import ndimage
 
@@ -36,54 +38,111 @@ def absorbs(rgb: Array) -> Array:
     return np.asarray(is_stained(rgb) | (rgb.sum(axis=-1, dtype=np.uint16) < 3 * _FAINTEST_LEVEL))
 
 
+class _Colour(NamedTuple):
+    """Optical densities around each cell."""
+
+    red: Array
+    green: Array
+    blue: Array
+
+    @property
+    def density(self) -> Array:
+        return (self.red + self.green + self.blue) / 3
+
+
+class _Detail(NamedTuple):
+    """How much the density varies around each cell: over a near step in grey, and over a far one in two channels."""
+
+    near: Array
+    far_red: Array
+    far_green: Array
+
+    @property
+    def sharpness(self) -> Array:
+        return 2 * self.near / (self.far_red + self.far_green)
+
+
+class _Surroundings:
+    """Averages over the cells around each cell, leaving out the glass."""
+
+    def __init__(self, present: Array) -> None:
+        self._present = present.astype(np.float32)
+        self._weights: dict[int, Array] = {}
+
+    def mean(self, values: Array, cells: int = _WINDOW_CELLS) -> Array:
+        if cells not in self._weights:
+            self._weights[cells] = np.maximum(ndimage.uniform_filter(self._present, cells, np.float64), 1e-6)
+        return np.asarray(ndimage.uniform_filter(values * self._present, cells, np.float64) / self._weights[cells])
+
+
 def classify(pixels: Array, colours: Array) -> Array:
     """Return each cell's `Kind`, given (row, column, RGB) at 1.4 µm and the cells' mean colours."""
-    side, present = len(pixels) // len(colours), absorbs(colours)
-
-    def around(values: Array, cells: int = _WINDOW_CELLS) -> Array:
-        total, weight = (ndimage.uniform_filter(a, cells, np.float64) for a in (values * present, present * 1.0))
-        return np.asarray(total / np.maximum(weight, 1e-6))
-
-    def detail(image: Array, step_px: int) -> Array:
-        """Return how far pixels lie from the mean of those a step away, down and across."""
-        bends = (np.abs(2 * image - np.roll(image, step_px, axis) - np.roll(image, -step_px, axis)) for axis in (0, 1))
-        return around(coarsen(np.add(*bends), side)) / 4 + 1e-4
-
-    fine_red, fine_green = _DENSITY[pixels[..., 0]], _DENSITY[pixels[..., 1]]
-    grey, cells = (fine_red + fine_green) / 2, np.moveaxis(_DENSITY[colours], -1, 0)
-    red, green, blue = map(around, cells)
-    density = (red + green + blue) / 3
-    near, far_red, far_green = detail(grey, _NEAR_PX), detail(fine_red, _FAR_PX), detail(fine_green, _FAR_PX)
-    sharpness, detailed = (
-        2 * near / (far_red + far_green),
-        near > np.minimum(_LEAST_DETAIL, _LEAST_DETAIL_SHARE * density),
-    )
-    sharp = detailed & (sharpness > _LEAST_SHARPNESS)
-    dyed = (green - red > _OVER_RED * 3 * density) & (green - blue > _OVER_BLUE * 3 * density)
-    dyed &= far_green > _LEAST_GREEN_DETAIL * far_red
-    textured = detailed & (sharpness > _TEXTURE_SHARPNESS[0]) & (sharpness < _TEXTURE_SHARPNESS[1])
-    inky = (green - red < _INK_OVER_RED * 3 * density) | (density > _DENSEST)
-
-    x, y = colours[..., 1].astype(float), colours[..., 0].astype(float)
-    xx, xy, yy = (around(a * b) - around(a) * around(b) for a, b in ((x, x), (x, y), (y, y)))
-    two_dyes = yy - xy**2 / (xx + 1e-3) > _ONE_DYE_LEVELS**2
-
+    present, densities = absorbs(colours), np.moveaxis(_DENSITY[colours], -1, 0)
+    around = _Surroundings(present)
+    colour, detail = _Colour(*map(around.mean, densities)), _detail(pixels, len(pixels) // len(colours), around)
+    dyed, textured = _has_he_colours(colour, detail), _is_textured(colour, detail)
     rules = (
         (~present, Kind.GLASS),
-        (dyed & sharp & (density <= _DENSEST), Kind.READABLE),
-        (textured & inky, Kind.INK),
+        (dyed & _is_sharp(colour, detail) & (colour.density <= _DENSEST), Kind.READABLE),
+        (textured & _has_ink_colours(colour), Kind.INK),
         (textured, Kind.NOT_HE),
-        (dyed & two_dyes, Kind.OUT_OF_FOCUS),
-        (density > _FAINTEST_PEN, Kind.PEN),
+        (dyed & _has_two_dyes(colours, around), Kind.OUT_OF_FOCUS),
+        (colour.density > _FAINTEST_PEN, Kind.PEN),
     )
     kinds: Array = np.select([cells for cells, _ in rules], [kind for _, kind in rules], Kind.GLASS).astype(np.uint8)
     _forgive_specks(kinds, is_stained(colours))
-    # Green and blue show the amount of tissue; red would show crowded nuclei.
-    amount = cells[1] + cells[2]
-    usual = np.maximum(around(amount, _FOLD_SURROUND_CELLS), _THINNEST_SURROUND)
-    doubled = around(amount, _FOLD_WIDTH_CELLS) > _FOLD_CONTRAST * usual
-    kinds[_folds(doubled & ((kinds == Kind.READABLE) | (dyed & (kinds == Kind.INK))))] = Kind.FOLD
+    tissue = (kinds == Kind.READABLE) | (dyed & (kinds == Kind.INK))
+    kinds[_folds(tissue & _is_doubled(densities, around))] = Kind.FOLD
     return kinds
+
+
+def _detail(pixels: Array, cell_px: int, around: _Surroundings) -> _Detail:
+    def curvature(image: Array, step_px: int) -> Array:
+        """Return how far pixels lie from the mean of those a step away, down and across."""
+        bends = (np.abs(2 * image - np.roll(image, step_px, axis) - np.roll(image, -step_px, axis)) for axis in (0, 1))
+        return around.mean(coarsen(np.add(*bends), cell_px)) / 4 + 1e-4
+
+    red, green = _DENSITY[pixels[..., 0]], _DENSITY[pixels[..., 1]]
+    return _Detail(curvature((red + green) / 2, _NEAR_PX), curvature(red, _FAR_PX), curvature(green, _FAR_PX))
+
+
+def _has_detail(colour: _Colour, detail: _Detail) -> Array:
+    return np.asarray(detail.near > np.minimum(_LEAST_DETAIL, _LEAST_DETAIL_SHARE * colour.density))
+
+
+def _is_sharp(colour: _Colour, detail: _Detail) -> Array:
+    return np.asarray(_has_detail(colour, detail) & (detail.sharpness > _LEAST_SHARPNESS))
+
+
+def _is_textured(colour: _Colour, detail: _Detail) -> Array:
+    least, most = _TEXTURE_SHARPNESS
+    return np.asarray(_has_detail(colour, detail) & (detail.sharpness > least) & (detail.sharpness < most))
+
+
+def _has_he_colours(colour: _Colour, detail: _Detail) -> Array:
+    red, green, blue = colour
+    absorbs_green = (green - red > _OVER_RED * 3 * colour.density) & (green - blue > _OVER_BLUE * 3 * colour.density)
+    return np.asarray(absorbs_green & (detail.far_green > _LEAST_GREEN_DETAIL * detail.far_red))
+
+
+def _has_ink_colours(colour: _Colour) -> Array:
+    return np.asarray((colour.green - colour.red < _INK_OVER_RED * 3 * colour.density) | (colour.density > _DENSEST))
+
+
+def _has_two_dyes(colours: Array, around: _Surroundings) -> Array:
+    """Fit red to green by a line. With one pigment, as in a pen stroke, hardly anything is left over."""
+    red, green = colours[..., 0].astype(float), colours[..., 1].astype(float)
+    mean_red, mean_green = around.mean(red), around.mean(green)
+    red_variance, green_variance = around.mean(red**2) - mean_red**2, around.mean(green**2) - mean_green**2
+    covariance = around.mean(red * green) - mean_red * mean_green
+    return np.asarray(red_variance - covariance**2 / (green_variance + 1e-3) > _ONE_DYE_LEVELS**2)
+
+
+def _is_doubled(densities: Array, around: _Surroundings) -> Array:
+    """Green and blue show the amount of tissue; red would show crowded nuclei."""
+    amount = densities[1] + densities[2]
+    usual = np.maximum(around.mean(amount, _FOLD_SURROUND_CELLS), _THINNEST_SURROUND)
+    return np.asarray(around.mean(amount, _FOLD_WIDTH_CELLS) > _FOLD_CONTRAST * usual)
 
 
 def _forgive_specks(kinds: Array, stained: Array) -> None:

@@ -13,6 +13,7 @@ from scipy import ndimage
 from pcadtool.errors import InputError
 from pcadtool.geometry import Array, Box, bounding_box
 from pcadtool.results.slides import Kind
+from pcadtool.slides.missing import coverage, mark_missing
 from pcadtool.slides.quality import absorbs, classify
 from pcadtool.slides.slide import Slide
 from pcadtool.slides.tissue import stain_density
@@ -67,31 +68,37 @@ def scan(slide: Slide, thumbnail: Array, method: Method, keep: Callable[[int, in
     shape, stain = slide.shape_at(CELL_UM), stain_density(thumbnail)
     arrays = {"log_odds": np.zeros(shape, np.float32), "glands": np.zeros(shape, bool)}
 
-    def read(part: Part) -> tuple[Array, Array, Array, Box]:
-        """Return pixels, and their cells' colours and kinds, with context wherever the part was cut from another."""
+    def read(part: Part) -> tuple[Array, dict[str, Array], Box]:
+        """Return pixels and what their cells hold, with context wherever the part was cut from another."""
         row, column, rows, columns = part
         top, left, bottom, right = (
             _MARGIN_PX * (edge % BLOCK_PX == 0) for edge in (row, column, row + rows, column + columns)
         )
         height, width = max(top + rows + bottom, _LEAST_PX), max(left + columns + right, _LEAST_PX)
-        pixels = slide.read(row - top, column - left, height, width, PIXEL_UM)
+        raw = slide.read_raw(row - top, column - left, height, width, PIXEL_UM)
+        pixels = slide.corrected(raw)
         keep(row, column, pixels[top : top + rows, left : left + columns])
         colours = np.asarray(Image.fromarray(pixels).reduce(CELL_PX))
-        return pixels, colours, classify(pixels, colours), _cells((top, left, rows, columns))
+        kinds = classify(pixels, colours)
+        if slide.channels_exchanged:
+            kinds[(kinds >= Kind.READABLE) & (kinds != Kind.OUT_OF_FOCUS)] = Kind.NOT_HE
+        cells = {"kinds": kinds, "darkness": 255 - colours, "coverage": coverage(raw.reduce(CELL_PX))}
+        return pixels, cells, _cells((top, left, rows, columns))
 
     parts = list(_parts(ndimage.maximum_filter(marked, 3)))
     with ThreadPoolExecutor(1) as reader:  # one part is decoded while the last is analysed
         ahead = reader.submit(read, parts[0])
         for index, part in enumerate(parts):
-            pixels, colours, kinds, own = ahead.result()
+            pixels, cells, own = ahead.result()
             ahead = reader.submit(read, parts[index + 1]) if index + 1 < len(parts) else ahead
-            wanted = np.zeros(kinds.shape, bool)
-            wanted[own] = kinds[own] == Kind.READABLE
+            wanted = np.zeros(cells["kinds"].shape, bool)
+            wanted[own] = cells["kinds"][own] == Kind.READABLE
             judged = method(pixels, wanted, stain)._asdict() if wanted.any() else {}
-            for name, values in {"kinds": kinds, "darkness": 255 - colours, **judged}.items():
+            for name, values in (cells | judged).items():
                 if values is not None:
                     whole = arrays.setdefault(name, np.zeros(shape + values.shape[2:], values.dtype))[_cells(part)]
                     whole[:] = values[own][: whole.shape[0], : whole.shape[1]]
+    mark_missing(arrays["kinds"], arrays.pop("coverage"), slide.white)
     return Scan(arrays.pop("kinds"), arrays.pop("darkness"), Judgement(**arrays))
 
 

@@ -14,6 +14,7 @@ from PIL import Image, ImageChops, ImageCms
 
 from pcadtool.geometry import Array, Grid
 
+FILLER_LEVEL = 253  # scanners and converters write pure white for what they did not scan
 _USUAL_AXES = np.array([[0.0, 0, -1], [-1, 0, 0], [0, -1, 0]])  # a slide seen with its label on the left
 _MAX_READ_PX = 3072  # a side of one read, which bounds memory when a pyramid lacks coarse levels
 _SAMPLE_PX = 1024
@@ -54,8 +55,8 @@ class Layout:
 class Slide(Layout):
     """`read_level` takes a level, and a corner and size in its pixels; it returns RGBA, clear where unscanned.
 
-    `white` is the colour of bare glass, which `read` turns into white. `black_filler` says that what was not scanned
-    is painted black. `colour.calibrated` finds both.
+    `colour.calibrated` finds the rest. `read` turns `white`, the colour of bare glass, into white, and multiplies
+    optical densities by `gamma`. `black_filler` says that what was not scanned is painted black.
     """
 
     downsamples: Sequence[float]
@@ -63,6 +64,8 @@ class Slide(Layout):
     icc_profile: bytes | None = None
     white: tuple[int, int, int] = (255, 255, 255)
     black_filler: bool = False
+    gamma: float = 1.0
+    channels_exchanged: bool = False
 
     @functools.cached_property
     def to_srgb(self) -> ImageCms.ImageCmsTransform | None:
@@ -91,6 +94,10 @@ class Slide(Layout):
 
         A pixel has the same value whichever region it is read with, so tiles join without seams.
         """
+        return self.corrected(self.read_raw(row, column, rows, columns, um_per_px))
+
+    def read_raw(self, row: int, column: int, rows: int, columns: int, um_per_px: float) -> Image.Image:
+        """Return a region in the file's own colours: RGB, or RGBA if some of it was not scanned."""
         level = self.level_for(um_per_px)
         scale = um_per_px / (np.array(self.pixel_um) * self.downsamples[level])
         if max(columns * scale[0], rows * scale[1]) > _MAX_READ_PX and max(rows, columns) > 1:
@@ -98,7 +105,8 @@ class Slide(Layout):
                 parts = [(row, column, rows // 2, columns), (row + rows // 2, column, rows - rows // 2, columns)]
             else:
                 parts = [(row, column, rows, columns // 2), (row, column + columns // 2, rows, columns - columns // 2)]
-            return np.concatenate([self.read(*part, um_per_px) for part in parts], axis=int(rows <= columns))
+            halves = [np.asarray(self.read_raw(*part, um_per_px).convert("RGBA")) for part in parts]
+            return Image.fromarray(np.concatenate(halves, axis=int(rows <= columns)))
         low, high = np.array([column, row]) * scale, np.array([column + columns, row + rows]) * scale
         reach = np.ceil(scale).astype(int) + 1  # of the resampling filter
         corner, size = (
@@ -109,14 +117,15 @@ class Slide(Layout):
         if self.black_filler:
             image.putalpha(ImageChops.darker(image.getchannel("A"), image.convert("L").point(_UNLESS_BLACK)))
         box = (*(low - corner), *(high - corner))
-        if image.getchannel("A").getextrema()[0] == 255:
-            return np.asarray(self._corrected(image.convert("RGB").resize((columns, rows), _FILTER, box)))
-        image = image.resize((columns, rows), _FILTER, box)
-        paper = Image.new("RGB", image.size, "white")
-        return np.asarray(Image.composite(self._corrected(image.convert("RGB")), paper, image.getchannel("A")))
+        whole = image.getchannel("A").getextrema()[0] == 255
+        return (image.convert("RGB") if whole else image).resize((columns, rows), _FILTER, box)
 
-    def _corrected(self, image: Image.Image) -> Image.Image:
+    def corrected(self, raw: Image.Image) -> Array:
+        image = raw.convert("RGB")
         if self.to_srgb:
             image = self.to_srgb.apply(image)
-        levels = np.minimum(np.rint(np.outer(255 / np.array(self.white), np.arange(256))), 255)
-        return image.point(levels.astype(int).ravel().tolist())
+        levels = np.rint(255 * np.minimum(np.outer(1 / np.array(self.white), np.arange(256)), 1) ** self.gamma)
+        image = image.point(levels.astype(int).ravel().tolist())
+        if raw.mode == "RGBA":
+            image = Image.composite(image, Image.new("RGB", image.size, "white"), raw.getchannel("A"))
+        return np.asarray(image)

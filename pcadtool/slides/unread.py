@@ -24,6 +24,7 @@ _ADVICE = {
     Kind.INK: "of the tissue may lie under ink; clean the slide and scan it again",
     Kind.FOLD: "of the tissue is folded; look at it yourself",
     Kind.NOT_HE: "of the tissue does not have the colours of H&E; check the stain, and how the file was converted",
+    Kind.MISSING: "of the tissue is missing from the file; convert or scan the slide again",
 }
 
 
@@ -61,6 +62,8 @@ def quality_of(scanned: Scan, tissue: Tissue, slide: Slide) -> SlideQuality:
     kinds = np.concatenate([scanned.kinds[level.box][level.mask] for level in levels])
     readable_mm2 = area_mm2(kinds == Kind.READABLE)
     warnings = [f"{areas[kind]:.2f} mm² {_ADVICE[kind]}." for kind in sorted(blocking)]
+    if slide.channels_exchanged:
+        warnings.append("The colour channels seem to be exchanged, as when BGR is taken for RGB.")
     if unlike := _unlike_training(scanned.judgement.novelty, levels):
         warnings.append(
             "The tissue looks unlike what the model was trained on. It may be another organ, or stained or scanned "
@@ -73,6 +76,8 @@ def quality_of(scanned: Scan, tissue: Tissue, slide: Slide) -> SlideQuality:
         ink_mm2=round(areas[Kind.INK], 3),
         fold_mm2=round(areas[Kind.FOLD], 3),
         not_he_mm2=round(areas[Kind.NOT_HE], 3),
+        missing_mm2=round(areas[Kind.MISSING], 3),
+        gamma=slide.gamma,
         unlike_training=unlike,
         white=slide.white,
         icc_profile_applied=slide.to_srgb is not None,

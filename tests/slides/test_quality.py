@@ -1,11 +1,16 @@
 """Real tissue, spoiled as laboratories spoil it. The bundled model was fitted on it, so this shows no accuracy."""
 
+import itertools
+
 import numpy as np
+import pydicom
 import pytest
+import tifffile
 from PIL import Image, ImageCms
 from scipy import ndimage
 from skimage import data as examples
 
+from pcadtool.errors import InputError
 from pcadtool.inputs.cases import read_cohort
 from pcadtool.inputs.slides.files import open_case, open_slide
 from pcadtool.models.loader import bundled_model
@@ -144,3 +149,44 @@ def test_a_lone_patch_gets_a_verdict_and_a_grade(pattern, share, patches):
 def test_another_organ_is_unlike_the_training_tissue(data):
     skin = open_slide(data / "slides/formats/CMU-1-Small-Region.svs")
     assert findings_of(skin).quality.unlike_training
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3)))[1:])
+def test_exchanged_channels_are_not_assessed(order, cancer):
+    findings = findings_of(slide_of(np.ascontiguousarray(cancer[..., order])))
+    assert (findings.status, findings.sections[0].faults) == ("not assessed", ("not H&E",))
+    assert "channels" in findings.quality.warnings[-1]
+
+
+@pytest.mark.parametrize("gamma", [0.4, 2.2, 2.8])
+def test_a_wrong_gamma_is_corrected(gamma, cancer, clean):
+    findings = findings_of(slide_of(np.rint(255 * (cancer / 255) ** gamma).astype(np.uint8)))
+    assert (findings.status, findings.quality.readable_percent) == ("positive", 100)
+    assert findings.score == pytest.approx(clean.score, abs=0.05)
+    assert np.sign(findings.quality.gamma - 1) == np.sign(1 - gamma)
+
+
+def test_the_sharpest_focal_plane_is_read(cancer, tmp_path):
+    with tifffile.TiffWriter(tmp_path / "stack.svs") as writer:
+        for blur_px in (1, 0, 0.6):
+            plane = ndimage.gaussian_filter(cancer, (blur_px, blur_px, 0))
+            writer.write(plane, tile=(256, 256), metadata=None, description="Aperio Image Library\r\n|MPP = 1.4")
+    assert (open_slide(tmp_path / "stack.svs").read(0, 0, *cancer.shape[:2], 1.4) == cancer).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("a.ome.tif", {"metadata": {"axes": "ZYXS"}}), ("a.tif", {"tile": (64, 64)}), ("a.tif", {"imagej": True})],
+)
+def test_other_stacks_are_refused_as_such(name, options, tmp_path):
+    tifffile.imwrite(tmp_path / name, np.zeros((3, 128, 128, 3), np.uint8), photometric="rgb", **options)
+    with pytest.raises(InputError, match="3 focal planes"):
+        open_slide(tmp_path / name, 1.0)
+
+
+def test_a_dicom_stack_is_refused_as_such(data, tmp_path):
+    level = pydicom.dcmread(data / "slides/formats/sm_image.dcm")
+    level.TotalPixelMatrixFocalPlanes = 3
+    level.save_as(tmp_path / "level.dcm")
+    with pytest.raises(InputError, match="3 focal planes"):
+        open_slide(tmp_path / "level.dcm")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import io
+import itertools
 import math
 import os
 import struct
@@ -22,6 +23,7 @@ from pcadtool.inputs.cohorts import cells
 from pcadtool.inputs.files.identity import identify
 from pcadtool.inputs.files.listing import File
 from pcadtool.results.headers import matrix_grid
+from pcadtool.slides.sampling import sharpest
 from pcadtool.slides.slide import Slide
 
 _TIFFS = (".tif", ".tiff", ".btf", ".tf2", ".tf8")
@@ -70,7 +72,24 @@ def open_slide(path: Path, mpp: float | None = None, coarsest_um: float = limits
                 f"part of the slide cannot be decoded ({reason(error)}); copy or export it again"
             ) from error
 
-    return replace(slide, pixel_um=pixel_um, read_level=read_level)
+    return _one_plane(replace(slide, pixel_um=pixel_um, read_level=read_level))
+
+
+def _one_plane(slide: Slide) -> Slide:
+    """OpenSlide lists the focal planes of an Aperio slide as levels of one size. Keep the sharpest."""
+    sizes = [list(same) for _, same in itertools.groupby(range(len(slide.downsamples)), slide.downsamples.__getitem__)]
+    if len(sizes[0]) == 1:
+        return slide
+
+    def plane(number: int) -> Slide:
+        levels = [same[min(number, len(same) - 1)] for same in sizes]
+        return replace(
+            slide,
+            downsamples=[slide.downsamples[level] for level in levels],
+            read_level=lambda level, corner, size: slide.read_level(levels[level], corner, size),
+        )
+
+    return sharpest([plane(number) for number in range(len(sizes[0]))])
 
 
 def open_case(case: Case, mpp: float | None = None) -> Slide:
@@ -93,6 +112,9 @@ def _open_with_openslide(path: Path) -> Slide:
     """The pixel size is 0 if the file states none."""
     import openslide
 
+    levels = dicom_levels(path)
+    if (planes := _dicom_planes(levels)) > 1:
+        raise InputError(f"the slide has {planes} focal planes; export the sharpest, or an extended-focus image")
     source = (openslide.open_slide if path.suffix.lower() in _PICTURES else openslide.OpenSlide)(path)
     if isinstance(source, openslide.ImageSlide) and math.prod(source.dimensions) > limits.MAX_PICTURE_PIXELS:
         raise Image.DecompressionBombError
@@ -103,7 +125,6 @@ def _open_with_openslide(path: Path) -> Slide:
         int(properties.get(f"openslide.bounds-{name}", n))
         for name, n in zip(("width", "height"), source.dimensions, strict=True)
     )
-    levels = dicom_levels(path)
     undecoded = {int(level.TotalPixelMatrixColumns) for level in levels if _hides_ycbcr(level)}
 
     def read_level(level: int, corner: tuple[int, int], size: tuple[int, int]) -> Image.Image:
@@ -118,6 +139,14 @@ def _open_with_openslide(path: Path) -> Slide:
     placed = matrix_grid(levels[0]) if levels else None
     profile = source.color_profile.tobytes() if source.color_profile else None
     return Slide((width, height), (across, down), placed, source.level_downsamples, read_level, profile)
+
+
+def _dicom_planes(levels: Sequence[Dataset]) -> int:
+    """Count the planes of the finest level. They lie in one instance, or in one each at a height of its own."""
+    finest = [level for level in levels if level.TotalPixelMatrixColumns == levels[0].TotalPixelMatrixColumns]
+    origins = [origin for level in finest for origin in level.get("TotalPixelMatrixOriginSequence", ())]
+    heights = {origin.get("ZOffsetInSlideCoordinateSystem") for origin in origins}
+    return max([len(heights), *(int(level.get("TotalPixelMatrixFocalPlanes") or 1) for level in finest)])
 
 
 def _hides_ycbcr(level: Dataset) -> bool:

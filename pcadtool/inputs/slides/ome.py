@@ -16,6 +16,7 @@ from pcadtool.geometry import Array
 from pcadtool.inputs import limits
 from pcadtool.slides.slide import Slide
 
+_MOST_PAGES = 100  # that are looked at
 _UM_PER_UNIT = {"nm": 1e-3, "µm": 1.0, "μm": 1.0, "um": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
 
 
@@ -27,6 +28,7 @@ class _Level(NamedTuple):
 def open_ome(path: Path) -> Slide | None:
     """Return None for any other TIFF, and a pixel size of 0 if the file states none. The largest image is the slide."""
     with tifffile.TiffFile(path) as tiff:
+        _check_one_plane(tiff)
         if not tiff.is_ome:
             return None
         series = sorted(tiff.series, key=lambda one: -one.size)
@@ -57,6 +59,20 @@ def open_ome(path: Path) -> Slide | None:
         lambda level, corner, size: _region(path, levels[level], corner, size),
         profile,
     )
+
+
+def _check_one_plane(tiff: tifffile.TiffFile) -> None:
+    """Of several pictures of full size, OpenSlide would silently read the first. Only Aperio's does it list."""
+    if tiff.is_ome:
+        planes = max(series.sizes.get("depth", 1) for series in tiff.series)
+    elif tiff.is_svs or tiff.is_ndpi or tiff.is_scn:  # of the last two, it reads the plane that the scanner focused on
+        return
+    else:
+        planes = sum(page.shape == tiff.pages.first.shape for page in itertools.islice(tiff.pages, _MOST_PAGES))
+    if planes > 1:
+        raise InputError(
+            f"the file has {planes} focal planes or pictures; export the sharpest plane, or each picture on its own"
+        )
 
 
 def _is_scan(series: tifffile.TiffPageSeries, largest: tifffile.TiffPage) -> bool:

@@ -29,6 +29,7 @@ FAULT_COLOURS = {
     Kind.INK: (0, 0, 0),
     Kind.FOLD: (0, 150, 60),
     Kind.NOT_HE: (130,) * 3,
+    Kind.MISSING: (150, 90, 20),
 }
 
 _MODIFIERS = {

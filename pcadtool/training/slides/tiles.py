@@ -17,11 +17,11 @@ from pcadtool.inputs.cases import Case
 from pcadtool.inputs.masks.slide_masks import read_slide_glands, read_slide_lesions
 from pcadtool.inputs.slides.files import open_case
 from pcadtool.models.loader import Model
-from pcadtool.slides.colour import FILLER_LEVEL, calibrated
+from pcadtool.slides.colour import calibrated
 from pcadtool.slides.findings import examine
 from pcadtool.slides.methods import method_of
 from pcadtool.slides.scan import CELL_PX, CELL_UM, PIXEL_UM, TILE_PX, Judgement
-from pcadtool.slides.slide import Slide
+from pcadtool.slides.slide import FILLER_LEVEL, Slide
 from pcadtool.slides.tissue import is_stained, stain_density
 from pcadtool.training.examples import Arrays, Example, Facts
 from pcadtool.training.slides.reviewed import reviewed_label
