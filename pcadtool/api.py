@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import cast
 
 from pcadtool.batch.summary import update_summary
-from pcadtool.errors import PcadError, UsageError
+from pcadtool.errors import InputError, PcadError, UsageError
 from pcadtool.inputs.cases import Case
+from pcadtool.inputs.cohorts import cells
+from pcadtool.inputs.cohorts.table import MISSING
 from pcadtool.inputs.volumes.in_memory import Images, study_of
 from pcadtool.methods import BUNDLED_DETECTORS
 from pcadtool.pipeline.case import as_expected_errors, one_case, read_for_detection
@@ -91,7 +93,7 @@ def detect(
     export: str | Sequence[str] = (),
     psa: float | None = None,
     age: float | None = None,
-    treated: bool = False,
+    treated: bool | str = False,
     mpp: float | None = None,
     patient: str = "",
     accession: str = "",
@@ -120,16 +122,16 @@ def detect(
         sections=sections,
         series={role: number for role, number in (("t2w", t2w), ("adc", adc), ("hbv", hbv)) if number is not None},
         zones=None if zones is None else _paths([zones])[0],
-        cohort_zones=cohort_zones,
-        kinetics=kinetics,
-        secondary_capture=secondary_capture,
+        cohort_zones=_flag("cohort_zones", cohort_zones),
+        kinetics=_flag("kinetics", kinetics),
+        secondary_capture=_flag("secondary_capture", secondary_capture),
         plan=plan,
         export=tuple(
             sorted({name.strip() for name in (export.split(",") if isinstance(export, str) else export or ())})
         ),
         psa=_number("psa", psa),
         age=_number("age", age),
-        treated=treated,
+        treated=_flag("treated", treated),
         mpp=_number("mpp", mpp),
         patient=str(patient or ""),
         accession=str(accession or ""),
@@ -163,6 +165,16 @@ def _paths(paths: AnyPath | Sequence[AnyPath]) -> tuple[Path, ...]:
         return tuple(Path(path).absolute() for path in ([paths] if isinstance(paths, str | os.PathLike) else paths))
     except TypeError as error:
         raise UsageError("an argument is not a path; give a path, or images as pcadtool.Images") from error
+
+
+def _flag(name: str, value: object) -> bool:
+    """Read a switch as a cohort's cell is read, since "no" and a table's NaN are true in Python."""
+    text = "" if value is None else str(value).strip()
+    row = {} if text in MISSING else {name: text}
+    try:
+        return bool(cells.treated(row) if name == "treated" else cells.yes_or_no(row, name))
+    except InputError as error:
+        raise UsageError(f"{name} is {value!r}; give True or False") from error
 
 
 def _number(name: str, value: float | None) -> float | None:

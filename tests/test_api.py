@@ -37,6 +37,13 @@ def test_python_writes_what_the_command_writes(computed, result, study, tmp_path
         computed.lesions[0].volume_ml = 0
 
 
+def test_switches_given_as_words_mean_what_they_say(computed, study, tmp_path):
+    found = pcadtool.detect(study, treated="no", kinetics="no", cohort_zones=np.nan, secondary_capture=np.True_)
+    assert pcadtool.load(found.write(tmp_path)).provenance == computed.provenance
+    with pytest.raises(pcadtool.PcadError, match="kinetics is 'perhaps'; give True or False"):
+        pcadtool.detect(study, kinetics="perhaps")
+
+
 def test_a_loaded_result_equals_the_computed_one(computed, result, tmp_path):
     loaded = pcadtool.load(result.folder)
     assert (loaded.identity, loaded.findings, loaded.provenance) == (

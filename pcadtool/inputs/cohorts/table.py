@@ -11,7 +11,7 @@ IMAGE_COLUMNS = ("study", "t2w", "adc", "hbv", "dwi", "slide")
 MASK_COLUMNS = ("lesions", "zones", "gland")
 PATH_COLUMNS = IMAGE_COLUMNS + MASK_COLUMNS
 # What R, pandas, databases and spreadsheets write into an empty cell.
-_MISSING = {"NA", "N/A", "n/a", "#N/A", "#NV", "<NA>", "NaN", "nan", "NaT", "NULL"}
+MISSING = {"NA", "N/A", "n/a", "#N/A", "#NV", "<NA>", "NaN", "nan", "NaT", "NULL"}
 _SPELLINGS = {
     "biopsy_site": r"biopsy[ .-]?site",
     "biopsy_date": r"biopsy[ .-]?date",
@@ -50,7 +50,7 @@ def read_rows(path: Path) -> list[dict[str, str]]:
     lines: dict[str, int] = {}
     for line, cells in records:
         row = {name: cell for name, cell in zip(header, cells, strict=False) if name and cell}
-        row = {name: cell for name, cell in row.items() if cell not in _MISSING or name == "case"}
+        row = {name: cell for name, cell in row.items() if cell not in MISSING or name == "case"}
         if any(cells[len(header) :]):
             problems.append(f"line {line} has more cells than the header; quote cells that hold the separator")
         elif any("\n" in row.get(name, "") for name in ("case", *PATH_COLUMNS)):
@@ -106,7 +106,7 @@ def _table(text: str, path: Path) -> tuple[str, list[tuple[int, list[str]]]]:
             continue
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-        rows = [(line, cells) for line, cells in rows if set(cells) - _MISSING - {""}]
+        rows = [(line, cells) for line, cells in rows if set(cells) - MISSING - {""}]
         for index, (line, cells) in enumerate(rows):
             if "case" in (header := list(map(column_name, cells))):
                 return delimiter, [(line, header), *rows[index + 1 :]]
