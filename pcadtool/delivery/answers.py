@@ -36,7 +36,7 @@ class UnreachableError(NotSentError):
     """The archive takes nothing at present, so there is no use in trying the next result now."""
 
 
-class Verdict(enum.Enum):
+class AnswerKind(enum.Enum):
     STORED = enum.auto()
     DECLINED = enum.auto()  # the archive takes no object of this kind
     LASTING = enum.auto()
@@ -46,16 +46,16 @@ class Verdict(enum.Enum):
 
 @dataclass(frozen=True)
 class Answer:
-    verdict: Verdict
+    kind: AnswerKind
     cause: str = ""
     code: int | None = None
     is_doubtful: bool = False  # the object may have been stored all the same
 
 
-NO_ANSWER = Answer(Verdict.SILENT, "the connection broke or timed out", is_doubtful=True)
+NO_ANSWER = Answer(AnswerKind.SILENT, "the connection broke or timed out", is_doubtful=True)
 
 
-class Link(Protocol):
+class ArchiveLink(Protocol):
     """A connection that opens when it is first needed, and again after it broke. It raises `UnreachableError`."""
 
     def takes(self, offer: Offer) -> bool | None:
@@ -71,13 +71,13 @@ class Link(Protocol):
 def refusal(code: int, label: str, comment: str, header: Dataset) -> Answer:
     """Judge a C-STORE failure status or a STOW-RS Failure Reason; the two share their numbers."""
     if code in _DUPLICATE:
-        verdict = Verdict.STORED
+        kind = AnswerKind.STORED
     elif code in (_CLASS_NOT_SUPPORTED, _OLD_DCMTK_CLASS_NOT_SUPPORTED):
-        verdict = Verdict.DECLINED
+        kind = AnswerKind.DECLINED
     else:
-        verdict = Verdict.PASSING if code in _PASSING or code in _OUT_OF_RESOURCES else Verdict.LASTING
+        kind = AnswerKind.PASSING if code in _PASSING or code in _OUT_OF_RESOURCES else AnswerKind.LASTING
     comment = _without_identifiers(comment, header)
-    return Answer(verdict, f"{label} 0x{code:04X}" + f' "{comment}"' * bool(comment), code)
+    return Answer(kind, f"{label} 0x{code:04X}" + f' "{comment}"' * bool(comment), code)
 
 
 def _without_identifiers(comment: str, header: Dataset) -> str:

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pcadtool.delivery import kinds
-from pcadtool.delivery.answers import Link, NotSentError, UnreachableError, Verdict
-from pcadtool.delivery.receipts import Account, Receipt, read_account, revision_of, write_account
-from pcadtool.delivery.settings import Settings
+from pcadtool.delivery.answers import AnswerKind, ArchiveLink, NotSentError, UnreachableError
+from pcadtool.delivery.receipts import ArchiveAccount, Receipt, read_account, revision_of, write_account
+from pcadtool.delivery.settings import ArchiveSettings
 from pcadtool.store.manifest import Manifest, read_manifest
 from pcadtool.store.marks import is_void, out_of_date
 
@@ -34,7 +34,7 @@ class Delivery:
 
 @dataclass
 class Archive:
-    settings: Settings
+    settings: ArchiveSettings
     classes: Collection[str] | None = None  # those that may be sent; None for all
     _outage: UnreachableError | None = None
     _unanswered: int = 0
@@ -44,7 +44,7 @@ class Archive:
     def parse(cls, target: str, only: Iterable[str] | None = None) -> Archive:
         """Check the target and the settings, without using the network. `only` holds keys of `kinds.KINDS`."""
         classes = None if only is None else {sop_class for kind in only for sop_class in kinds.KINDS[kind]}
-        return cls(Settings.read(target), classes)
+        return cls(ArchiveSettings.read(target), classes)
 
     def deliver(
         self, folder: Path, stopping: Callable[[], bool] = lambda: False, *, declined_too: bool = False
@@ -117,7 +117,7 @@ class Archive:
             link.check()
             return {offer: link.takes(offer) for offer in offers}
 
-    def _read(self, folder: Path) -> tuple[Manifest, Account]:
+    def _read(self, folder: Path) -> tuple[Manifest, ArchiveAccount]:
         manifest = read_manifest(folder)
         if manifest is None:
             raise NotSentError(f"{folder} was removed or changed; run the case again", lasting=True)
@@ -133,16 +133,16 @@ class Archive:
             with self._link(shipment.offers()) as link:
                 shipment.run(link, parcels, stopping)
         finally:
-            verdicts = {answer.verdict for answer in shipment.answers} - {Verdict.DECLINED}
-            self._unanswered = self._unanswered + is_fresh if verdicts == {Verdict.SILENT} else 0
+            answer_kinds = {answer.kind for answer in shipment.answers} - {AnswerKind.DECLINED}
+            self._unanswered = self._unanswered + is_fresh if answer_kinds == {AnswerKind.SILENT} else 0
             if self._unanswered >= _UNANSWERED_RESULTS:
                 self._outage = UnreachableError(f"{self.settings.host} stopped answering; run again later")
 
     @contextlib.contextmanager
-    def _link(self, offers: Iterable[Offer]) -> Iterator[Link]:
+    def _link(self, offers: Iterable[Offer]) -> Iterator[ArchiveLink]:
         if self._outage:
             raise self._still_unreachable()
-        link: Link
+        link: ArchiveLink
         try:
             if self.settings.is_web:
                 from pcadtool.delivery.web import WebLink
@@ -162,7 +162,7 @@ class Archive:
         assert self._outage
         return UnreachableError(str(self._outage), retry_after_s=self._outage.retry_after_s)
 
-    def _superseded(self, contents: Contents, account: Account) -> dict[str, Receipt]:
+    def _superseded(self, contents: Contents, account: ArchiveAccount) -> dict[str, Receipt]:
         """Leave out the kinds that are not being sent, since nothing has taken their place."""
         from pcadtool.delivery.withdrawal import superseded
 
@@ -177,7 +177,7 @@ class Archive:
         return news
 
 
-def _open(folder: Path, manifest: Manifest, account: Account, *, void_too: bool = False) -> Contents:
+def _open(folder: Path, manifest: Manifest, account: ArchiveAccount, *, void_too: bool = False) -> Contents:
     from pcadtool.delivery.contents import Contents
     from pcadtool.delivery.withdrawal import complete_format_1
 

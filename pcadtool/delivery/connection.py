@@ -6,7 +6,7 @@ import socket
 import ssl
 
 from pcadtool.delivery.answers import UnreachableError
-from pcadtool.delivery.settings import Settings
+from pcadtool.delivery.settings import ArchiveSettings
 from pcadtool.errors import reason
 
 KEPT = "the result is kept, and goes out on a later run"
@@ -14,7 +14,7 @@ KEPT = "the result is kept, and goes out on a later run"
 _OUTSIDE_ITS_DATES, _OF_ANOTHER_HOST, _ONLY_WHEN_STRICT = (9, 10), (62, 64), range(80, 95)
 
 
-def tls_context(settings: Settings) -> ssl.SSLContext:
+def tls_context(settings: ArchiveSettings) -> ssl.SSLContext:
     names = "PCADTOOL_SEND_CA"
     try:
         context = ssl.create_default_context(cafile=settings.ca or None)

@@ -20,10 +20,10 @@ from pynetdicom.association import Association
 from pynetdicom.pdu_primitives import UserIdentityNegotiation
 from pynetdicom.status import code_to_category
 
-from pcadtool.delivery.answers import NO_ANSWER, Answer, UnreachableError, Verdict, refusal
+from pcadtool.delivery.answers import NO_ANSWER, Answer, AnswerKind, UnreachableError, refusal
 from pcadtool.delivery.connection import KEPT, tls_context, unreachable
 from pcadtool.delivery.contents import Offer, Parcel
-from pcadtool.delivery.settings import Settings
+from pcadtool.delivery.settings import ArchiveSettings
 
 _ECHO = Offer("1.2.840.10008.1.1")
 _MAX_PDU_BYTES = 1 << 18  # so that an upload's progress shows, even to an archive that sets no limit
@@ -32,7 +32,7 @@ _REJECTED_FOR_NOW = 2
 
 
 class DimseLink:
-    def __init__(self, settings: Settings, offers: Iterable[Offer]) -> None:
+    def __init__(self, settings: ArchiveSettings, offers: Iterable[Offer]) -> None:
         # Some archives reject an association in which they can accept nothing; all of them accept C-ECHO.
         self._settings, self._offers = settings, sorted({*offers, _ECHO})
         self._association: Association | None = None
@@ -43,7 +43,7 @@ class DimseLink:
     def store(self, parcel: Parcel) -> Answer:
         dataset, association = dcmread(io.BytesIO(parcel.read())), self._open()
         if not _accepts(association, parcel.offer):  # a new association may differ from the last
-            return Answer(Verdict.DECLINED)
+            return Answer(AnswerKind.DECLINED)
         _set_patience(association, self._settings.patience_s(parcel.size))
         self._association = None  # an interrupted one must not be released, which would wait for the upload
         try:
@@ -58,7 +58,7 @@ class DimseLink:
             return NO_ANSWER
         self._association = association
         if code_to_category(status) in ("Success", "Warning"):
-            return Answer(Verdict.STORED)
+            return Answer(AnswerKind.STORED)
         return refusal(status, "status", str(response.get("ErrorComment") or ""), dataset)
 
     def check(self) -> None:
@@ -93,7 +93,7 @@ class _Answers(queue.Queue[Any]):
                     raise
 
 
-def _associate(settings: Settings, offers: Iterable[Offer]) -> Association:
+def _associate(settings: ArchiveSettings, offers: Iterable[Offer]) -> Association:
     entity = AE(settings.our_title)
     entity.connection_timeout = entity.acse_timeout = entity.dimse_timeout = settings.timeout_s
     entity.network_timeout = None  # it counts only what is received, so it would end a long upload
@@ -141,14 +141,14 @@ def _accepts(association: Association, offer: Offer) -> bool:
     return any(Offer.of(context.abstract_syntax or "", context.transfer_syntax[0]) == offer for context in accepted)
 
 
-def _identity(settings: Settings) -> UserIdentityNegotiation:
+def _identity(settings: ArchiveSettings) -> UserIdentityNegotiation:
     identity = UserIdentityNegotiation()
     identity.user_identity_type = _USER_NAME_AND_PASSCODE if settings.password else _USER_NAME
     identity.primary_field, identity.secondary_field = os.fsencode(settings.user), os.fsencode(settings.password)
     return identity
 
 
-def _telling_context(settings: Settings, failures: list[OSError]) -> ssl.SSLContext:
+def _telling_context(settings: ArchiveSettings, failures: list[OSError]) -> ssl.SSLContext:
     """Keep the reason why a handshake fails, which pynetdicom only logs."""
 
     class Socket(ssl.SSLSocket):

@@ -36,7 +36,7 @@ class Receipt:
 
 
 @dataclass(kw_only=True)
-class Account:
+class ArchiveAccount:
     """One archive's receipts, by SOP Instance UID. The lists hold the UIDs of files."""
 
     objects: dict[str, Receipt] = field(default_factory=dict)
@@ -55,7 +55,7 @@ class Account:
 @dataclass(kw_only=True)
 class _Receipts:
     format: int
-    archives: dict[str, Account]  # the one that was last used comes last
+    archives: dict[str, ArchiveAccount]  # the one that was last used comes last
 
 
 def owed(folder: Path) -> str:
@@ -75,20 +75,20 @@ def revision_of(manifest: Manifest) -> str:
     return manifest.revision or manifest.fingerprint
 
 
-def read_account(folder: Path, keys: tuple[str, ...]) -> Account:
+def read_account(folder: Path, keys: tuple[str, ...]) -> ArchiveAccount:
     """Return the account under the first key, with the objects that were noted under the others."""
     accounts = _read(folder)
-    account = accounts.get(keys[0], Account())
+    account = accounts.get(keys[0], ArchiveAccount())
     for key in keys[1:]:
-        account.objects = accounts.get(key, Account()).objects | account.objects
+        account.objects = accounts.get(key, ArchiveAccount()).objects | account.objects
     return account
 
 
-def write_account(folder: Path, keys: tuple[str, ...], account: Account) -> None:
+def write_account(folder: Path, keys: tuple[str, ...], account: ArchiveAccount) -> None:
     with locked(folder.resolve().parent):  # against other senders, and against the folder being replaced meanwhile
         accounts = _read(folder)
         others = {key: other for key, other in accounts.items() if key not in keys}
-        for uid, receipt in accounts.get(keys[0], Account()).objects.items():
+        for uid, receipt in accounts.get(keys[0], ArchiveAccount()).objects.items():
             if receipt.state != "offered":
                 account.objects.setdefault(uid, receipt)
         if list(accounts.items())[-1:] != [(keys[0], account)]:
@@ -96,13 +96,13 @@ def write_account(folder: Path, keys: tuple[str, ...], account: Account) -> None
             replace_file(folder / RECEIPTS, msgspec.json.encode(receipts))
 
 
-def _read(folder: Path) -> dict[str, Account]:
+def _read(folder: Path) -> dict[str, ArchiveAccount]:
     path = folder / RECEIPTS
     try:
         content = msgspec.json.decode(path.read_bytes(), type=dict[str, object])
         if "format" not in content:
             return {
-                key: Account(objects=dict.fromkeys(uids, Receipt(state="stored")))
+                key: ArchiveAccount(objects=dict.fromkeys(uids, Receipt(state="stored")))
                 for key, uids in msgspec.convert(content, _Format1).items()
             }
         if msgspec.convert(content["format"], int) > FORMAT:

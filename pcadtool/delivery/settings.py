@@ -20,7 +20,7 @@ _BUFFERED_BYTES, _BYTES_PER_TIMEOUT = 8 << 20, 1 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class ArchiveSettings:
     url: SplitResult
     our_title: str
     timeout_s: float
@@ -33,7 +33,7 @@ class Settings:
     key: str
 
     @classmethod
-    def read(cls, target: str) -> Settings:
+    def read(cls, target: str) -> ArchiveSettings:
         url = _target(target)
         web = url.scheme.startswith("http")
         settings = cls(

@@ -5,19 +5,19 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Collection, Sequence
 
-from pcadtool.delivery.answers import Answer, Link, NotSentError, UnreachableError, Verdict
+from pcadtool.delivery.answers import Answer, AnswerKind, ArchiveLink, NotSentError, UnreachableError
 from pcadtool.delivery.connection import KEPT
 from pcadtool.delivery.contents import Contents, Offer, Parcel
 from pcadtool.delivery.kinds import KINDS, forms_of
-from pcadtool.delivery.receipts import Account, Receipt
+from pcadtool.delivery.receipts import ArchiveAccount, Receipt
 
 INTERRUPTED = "sending was interrupted; run again"
-_NO_FORM = Answer(Verdict.LASTING, "it takes the report in none of the forms offered")
+_NO_FORM = Answer(AnswerKind.LASTING, "it takes the report in none of the forms offered")
 
 
 class Shipment:
     def __init__(
-        self, contents: Contents, account: Account, save: Callable[[], None], classes: Collection[str] | None
+        self, contents: Contents, account: ArchiveAccount, save: Callable[[], None], classes: Collection[str] | None
     ) -> None:
         self._contents, self._account, self._save, self._classes = contents, account, save, classes
         self.picked = [parcel for parcel in contents.parcels if self._offers(parcel)]
@@ -34,16 +34,16 @@ class Shipment:
     def offers(self) -> list[Offer]:
         return [offer for parcel in self.picked for offer in self._offers(parcel)]
 
-    def run(self, link: Link, parcels: Sequence[Parcel], stopping: Callable[[], bool]) -> None:
+    def run(self, link: ArchiveLink, parcels: Sequence[Parcel], stopping: Callable[[], bool]) -> None:
         """Try every parcel, whatever becomes of the others; then raise if any is still owed."""
         for parcel in parcels:
             if stopping():
                 raise NotSentError(INTERRUPTED)
             self.answers.append(self._send(link, parcel))
-        failures = [answer for answer in self.answers if answer.verdict not in (Verdict.STORED, Verdict.DECLINED)]
+        failures = [answer for answer in self.answers if answer.kind not in (AnswerKind.STORED, AnswerKind.DECLINED)]
         if failures:
-            lasting = [answer for answer in failures if answer.verdict is Verdict.LASTING]
-            verb = "did not confirm" if all(answer.verdict is Verdict.SILENT for answer in failures) else "refused"
+            lasting = [answer for answer in failures if answer.kind is AnswerKind.LASTING]
+            verb = "did not confirm" if all(answer.kind is AnswerKind.SILENT for answer in failures) else "refused"
             causes = ", ".join(sorted({answer.cause for answer in failures}))
             remedy = "have it accept them, then run again" if lasting else KEPT
             raise NotSentError(
@@ -66,36 +66,36 @@ class Shipment:
         offers = [parcel.offer, *map(Offer, forms_of(parcel.offer.sop_class)[1:])]
         return [offer for offer in offers if self._classes is None or offer.sop_class in self._classes]
 
-    def _send(self, link: Link, parcel: Parcel) -> Answer:
+    def _send(self, link: ArchiveLink, parcel: Parcel) -> Answer:
         offers = self._offers(parcel)
         for offer in offers:
             answer = self._send_as(link, parcel, offer)
-            if answer.verdict is Verdict.STORED and offer != parcel.offer:
+            if answer.kind is AnswerKind.STORED and offer != parcel.offer:
                 self._account.in_other_form.append(parcel.uid)
                 if offer != offers[0]:
                     self.notes.append(f"the archive does not take {offers[0]}, so reports go as {offer}")
-            if answer.verdict is not Verdict.DECLINED:
+            if answer.kind is not AnswerKind.DECLINED:
                 return answer
         if parcel.offer.sop_class in KINDS["sr"]:
             return _NO_FORM
         if parcel.uid not in self._account.declined:
             self._account.declined.append(parcel.uid)
             self.notes.append(f"the archive does not take {parcel.offer}, so such objects are left out")
-        return Answer(Verdict.DECLINED)
+        return Answer(AnswerKind.DECLINED)
 
-    def _send_as(self, link: Link, parcel: Parcel, offer: Offer) -> Answer:
+    def _send_as(self, link: ArchiveLink, parcel: Parcel, offer: Offer) -> Answer:
         if link.takes(offer) is False:
-            return Answer(Verdict.DECLINED)
-        worst = Answer(Verdict.STORED)
+            return Answer(AnswerKind.DECLINED)
+        worst = Answer(AnswerKind.STORED)
         for part in self._contents.as_form(parcel, offer.sop_class):
             if not self._account.holds(part.uid):
                 answer = self._store(link, part, parcel.uid)
-                if answer.verdict is Verdict.DECLINED:
+                if answer.kind is AnswerKind.DECLINED:
                     return answer
-                worst = worst if answer.verdict is Verdict.STORED else answer
+                worst = worst if answer.kind is AnswerKind.STORED else answer
         return worst
 
-    def _store(self, link: Link, part: Parcel, original_uid: str) -> Answer:
+    def _store(self, link: ArchiveLink, part: Parcel, original_uid: str) -> Answer:
         """Note the object first: if we are killed, or the answer is lost, it can still be withdrawn one day."""
         objects = self._account.objects
         is_new, objects[part.uid] = part.uid not in objects, receipt_for(part, original_uid)
@@ -106,7 +106,7 @@ class Shipment:
             if is_new:
                 del objects[part.uid]
             raise
-        if answer.verdict is Verdict.STORED:
+        if answer.kind is AnswerKind.STORED:
             objects[part.uid] = dataclasses.replace(objects[part.uid], state="stored")
             self.sent += 1
         elif is_new and not answer.is_doubtful:

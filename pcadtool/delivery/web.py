@@ -12,10 +12,10 @@ from urllib.parse import unquote, urlunsplit
 import urllib3
 from urllib3 import exceptions
 
-from pcadtool.delivery.answers import NO_ANSWER, Answer, UnreachableError, Verdict, refusal
+from pcadtool.delivery.answers import NO_ANSWER, Answer, AnswerKind, UnreachableError, refusal
 from pcadtool.delivery.connection import KEPT, root_cause, tls_context, unreachable
 from pcadtool.delivery.contents import Offer, Parcel
-from pcadtool.delivery.settings import Settings
+from pcadtool.delivery.settings import ArchiveSettings
 from pcadtool.delivery.web_reply import read_reply
 
 _CHUNK_BYTES, _MAX_REPLY_BYTES = 1 << 16, 1 << 20
@@ -34,7 +34,7 @@ _FOR_ALL[_TOO_MANY_REQUESTS] = KEPT
 
 
 class WebLink:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ArchiveSettings) -> None:
         self._settings, self._declined, self._broke = settings, set[Offer](), False
         self._headers = {"Accept": _JSON}
         if settings.token:
@@ -59,7 +59,7 @@ class WebLink:
             return NO_ANSWER
         self._refuse_for_all(response)
         answer = _judge(response, body, parcel)
-        if answer.verdict is Verdict.DECLINED:
+        if answer.kind is AnswerKind.DECLINED:
             self._declined.add(parcel.offer)
         return answer
 
@@ -128,7 +128,7 @@ class WebLink:
         return unreachable(f"the proxy {proxy.hostname}" if proxy else self._settings.host, error)
 
 
-def _pool(settings: Settings) -> urllib3.PoolManager:
+def _pool(settings: ArchiveSettings) -> urllib3.PoolManager:
     context, proxy = tls_context(settings) if settings.is_encrypted else None, settings.proxy
     if not proxy:
         return urllib3.PoolManager(ssl_context=context)
@@ -157,20 +157,20 @@ def _judge(response: urllib3.BaseHTTPResponse, body: bytes, parcel: Parcel) -> A
     reply, status, uid = read_reply(body), response.status, parcel.uid
     if reply and (codes := [code for named, code in reply.failed if named in (uid, None) and code]):
         if codes[0] == _TRANSFER_SYNTAX_NOT_SUPPORTED:
-            return Answer(Verdict.DECLINED)
+            return Answer(AnswerKind.DECLINED)
         # The reply has no Error Comment; archives explain themselves in this header.
         comment = response.headers.get("Warning", "").replace('"', "")
         return refusal(codes[0], "failure reason", comment, parcel.header)
     if status >= 300:
         if status == _UNSUPPORTED_MEDIA_TYPE:
-            return Answer(Verdict.DECLINED)
-        verdict = Verdict.PASSING if status in _PASSING or status >= 500 else Verdict.LASTING
-        return Answer(verdict, f"HTTP {status}", is_doubtful=status >= 500)
+            return Answer(AnswerKind.DECLINED)
+        kind = AnswerKind.PASSING if status in _PASSING or status >= 500 else AnswerKind.LASTING
+        return Answer(kind, f"HTTP {status}", is_doubtful=status >= 500)
     if reply is None:
-        return Answer(Verdict.PASSING, "its answer is not DICOMweb", is_doubtful=True)
+        return Answer(AnswerKind.PASSING, "its answer is not DICOMweb", is_doubtful=True)
     if uid in reply.stored and not reply.failed:
-        return Answer(Verdict.STORED)
-    return Answer(Verdict.LASTING, "its answer does not list the object as stored", is_doubtful=True)
+        return Answer(AnswerKind.STORED)
+    return Answer(AnswerKind.LASTING, "its answer does not list the object as stored", is_doubtful=True)
 
 
 def _retry_after_s(response: urllib3.BaseHTTPResponse) -> float:

@@ -6,9 +6,9 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 
 from pcadtool.delivery import kinds
-from pcadtool.delivery.answers import Link, NotSentError, Verdict
+from pcadtool.delivery.answers import AnswerKind, ArchiveLink, NotSentError
 from pcadtool.delivery.contents import Contents, Offer, Parcel
-from pcadtool.delivery.receipts import Account, Receipt
+from pcadtool.delivery.receipts import ArchiveAccount, Receipt
 from pcadtool.delivery.shipment import receipt_for
 from pcadtool.results.identity import MADE_UP_NUMBER, MADE_UP_PATIENT
 from pcadtool.results.provenance import Replaced
@@ -22,7 +22,7 @@ _FORMAT_1_CLASSES |= dict.fromkeys(("report", "biopsy"), kinds.COMPREHENSIVE_3D_
 _FORMAT_1_SLIDE_FACTORS = [2**power for power in range(20)]
 
 
-def superseded(contents: Contents, account: Account) -> dict[str, Receipt]:
+def superseded(contents: Contents, account: ArchiveAccount) -> dict[str, Receipt]:
     current = {parcel.uid for parcel in contents.parcels}
     earlier = {
         uid: receipt
@@ -36,7 +36,11 @@ def superseded(contents: Contents, account: Account) -> dict[str, Receipt]:
 
 
 def withdraw(
-    link: Link, contents: Contents, objects: Mapping[str, Receipt], account: Account, save: Callable[[], None]
+    link: ArchiveLink,
+    contents: Contents,
+    objects: Mapping[str, Receipt],
+    account: ArchiveAccount,
+    save: Callable[[], None],
 ) -> None:
     """Send a note for each study. A doubtful object gets its own, since an archive may refuse a note for it."""
     from pcadtool.delivery.forms.rejection import Rejected, rejection_note
@@ -49,10 +53,10 @@ def withdraw(
     for (study_uid, patient_id, issuer, doubtful), rejected in groups.items():
         note = Parcel.of("", rejection_note(rejected, study_uid, patient_id, issuer, contents.parcels[0].header))
         answer = link.store(note) if link.takes(NOTE) is not False else None
-        if answer is None or answer.verdict is Verdict.DECLINED:
+        if answer is None or answer.kind is AnswerKind.DECLINED:
             raise NotSentError(f"the archive does not take {NOTE}; have its administrator delete them", lasting=True)
         done = (_NOTE_ALREADY_RECEIVED, _NO_SUCH_OBJECT) if doubtful else (_NOTE_ALREADY_RECEIVED,)
-        if answer.verdict is not Verdict.STORED and answer.code not in done:
+        if answer.kind is not AnswerKind.STORED and answer.code not in done:
             failures.append(answer.cause)
             continue
         account.objects |= {one.uid: dataclasses.replace(objects[one.uid], state="withdrawn") for one in rejected}
@@ -63,7 +67,7 @@ def withdraw(
         )
 
 
-def complete_format_1(contents: Contents, account: Account) -> None:
+def complete_format_1(contents: Contents, account: ArchiveAccount) -> None:
     """Work out what the bare UIDs of format 1 were, for the present result and the one that it replaced."""
     bare = {uid for uid, receipt in account.objects.items() if not receipt.sop_class}
     if not bare:

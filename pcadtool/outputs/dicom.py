@@ -18,7 +18,7 @@ from pcadtool.geometry import Array, Grid, Volume
 from pcadtool.outputs import codes
 from pcadtool.outputs.character_sets import choose_character_set
 from pcadtool.results.headers import IMAGE_KEYWORDS, PATIENT_KEYWORDS, REQUIRED_KEYWORDS, Source, item, text_of
-from pcadtool.results.identity import identifier
+from pcadtool.results.identity import Identity, identifier
 from pcadtool.results.provenance import Provenance, derived_uid
 from pcadtool.results.result import MriResult, computed
 from pcadtool.results.review import Signature
@@ -39,6 +39,17 @@ class Context:
         self.patient_id = identifier(text_of(first, "PatientID"))
         self._identity = valid_identity(first)
         self._real_uids: dict[str, str] = {}
+
+    @staticmethod
+    def of_study(
+        patient: Dataset, identity: Identity, provenance: Provenance, signature: Signature | None = None
+    ) -> Context:
+        """For objects that refer to no image. highdicom takes the study from one, so it gets a dummy."""
+        context = Context(patient, provenance, signature)
+        dummy = item(SeriesInstanceUID="1", SOPClassUID=uid.MRImageStorage, SOPInstanceUID="1")
+        dummy.StudyInstanceUID = context.stand_in(identity.study_uid or "")
+        context.images = [context.blanked(dummy)]
+        return context
 
     def stand_in(self, real_uid: str) -> str:
         """Return a UID that the libraries take without a warning."""

@@ -219,7 +219,7 @@ def test_no_reply_is_taken_for_a_receipt_by_accident(content):
 
 def test_an_upload_may_take_longer_than_the_time_out(protocol, tmp_path, monkeypatch):
     """The link needs at least 3 s for the map, twice the time-out, but never stands still."""
-    monkeypatch.setattr("pcadtool.delivery.settings.Settings.patience_s", lambda *_: 1.5)
+    monkeypatch.setattr("pcadtool.delivery.settings.ArchiveSettings.patience_s", lambda *_: 1.5)
     folder = small_result(tmp_path / "case", map_bytes=40 << 20)
 
     class Slow(socket.socket):
@@ -244,7 +244,7 @@ def test_an_upload_may_take_longer_than_the_time_out(protocol, tmp_path, monkeyp
 
 
 def test_an_archive_that_stops_reading_does_not_hold_us_for_ever(tmp_path, monkeypatch):
-    monkeypatch.setattr("pcadtool.delivery.settings.Settings.patience_s", lambda *_: 0.3)
+    monkeypatch.setattr("pcadtool.delivery.settings.ArchiveSettings.patience_s", lambda *_: 0.3)
     folder, freed = small_result(tmp_path / "case", map_bytes=40 << 20), threading.Event()
     with Pacs() as pacs:
         pacs.server.bind(evt.EVT_DATA_RECV, lambda event: len(event.data) > 1 << 16 and freed.wait())

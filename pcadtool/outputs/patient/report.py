@@ -23,11 +23,7 @@ _SOURCE = Code("121112", "DCM", "Source of Measurement")
 
 
 def structured_report(result: PatientResult) -> bytes:
-    findings, context = result.findings, Context(result.patient, result.provenance)
-    # highdicom takes the study from an image, and this report rests on other reports alone.
-    study = item(StudyInstanceUID=context.stand_in(result.identity.study_uid or ""))
-    study.SeriesInstanceUID, study.SOPClassUID, study.SOPInstanceUID = "1", _SR, "1"
-    context.images = [context.blanked(study)]
+    findings, context = result.findings, Context.of_study(result.patient, result.identity, result.provenance)
     naming, groups = ("patient", 20, "biopsy summary"), list(_groups(result, context))
     report = reports.document(context, naming, codes.ONCOLOGY_REPORT, groups, [], _BIOPSY)
     del report.CurrentRequestedProcedureEvidenceSequence

@@ -1,0 +1,1 @@
+"""A document on paper: as a PDF, and as a DICOM object that holds one."""
