@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import hashlib
 import itertools
 import os
 from pathlib import Path
@@ -18,6 +19,18 @@ def write_loose(path: Path, data: bytes, mark: bytes) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     replace_file(path, data)
     return path
+
+
+def write_unless_edited(path: Path, data: bytes) -> bool:
+    """Write a file that users may edit, unless one is there that is not as this wrote it. Return whether it did."""
+    record = path.with_name(f".pcadtool-{path.name}.sha256")
+    if os.path.lexists(path) and (old := path.read_bytes()) != data:  # noqa: SIM102
+        if not record.exists() or record.read_bytes() != hashlib.sha256(old).hexdigest().encode():
+            return False
+    path.parent.mkdir(parents=True, exist_ok=True)
+    replace_file(path, data)
+    replace_file(record, hashlib.sha256(data).hexdigest().encode())
+    return True
 
 
 def replace_file(path: Path, data: bytes) -> None:

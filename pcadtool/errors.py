@@ -1,5 +1,10 @@
 """Expected failures. Each message is one line that names the cause and the remedy."""
 
+import contextlib
+import os
+import traceback
+from collections.abc import Iterator
+
 
 class PcadError(Exception):
     """Base of every failure that a user can act on."""
@@ -27,6 +32,29 @@ class OutputError(PcadError):
 
 class UnexpectedError(PcadError):
     """A fault of our own."""
+
+
+BAD_CASE = (InputError, UnexpectedError)  # which say nothing of the other cases, unlike a full disk
+
+
+@contextlib.contextmanager
+def as_expected_errors() -> Iterator[None]:
+    """Let nothing but a PcadError out."""
+    try:
+        yield
+    except PcadError:
+        raise
+    except (OSError, MemoryError) as error:
+        problem = getattr(error, "strerror", None) or type(error).__name__
+        raise OutputError(f"{problem}; check disk space, memory and permissions, then run again") from error
+    except Exception as error:
+        if os.environ.get("PCADTOOL_TRACEBACK"):
+            raise
+        # The exception's own text could quote a header, and so a patient's name.
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        raise UnexpectedError(
+            f"unexpected {type(error).__name__} in {place.name}; set PCADTOOL_TRACEBACK=1 and report it"
+        ) from error
 
 
 def reason(error: BaseException) -> str:

@@ -24,6 +24,7 @@ from pcadtool.threads import MAY_FORK
 
 COMMANDS = (
     *("detect", "review", "combine", "watch", "send", "retire", "eval", "train"),
+    "import-cohort",
     *("inspect", "segment", "maps", "map-histology", "demo"),
 )
 DESCRIPTION = """\

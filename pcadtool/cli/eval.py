@@ -112,7 +112,9 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.out:
         from pcadtool.evaluation.page import write_evaluation
 
-        write_evaluation(evaluation, arguments.out)
+        for path in write_evaluation(evaluation, arguments.out):
+            if "-" in path.name:
+                note(f"note: wrote {path}, since the file of the usual name is not as `eval` left it")
     if arguments.json:
         print(json.dumps(evaluation.to_json(), indent=1, allow_nan=False))
     else:

@@ -19,6 +19,8 @@ from pcadtool.methods import METHODS
 from pcadtool.models.card import Card
 from pcadtool.outputs.tables import write_csv
 from pcadtool.pipeline.job import FAILED, Job
+from pcadtool.store.manifest import result_folders
+from pcadtool.store.marks import mark_out_of_date, out_of_date
 from pcadtool.training.run import Fold, Training, publish
 
 
@@ -50,6 +52,10 @@ def write(training: Training, folds: Sequence[Fold], card: Card, out: Path) -> i
                 advance("running the held-out cases", len(outcomes) / total)
                 if outcome.status == FAILED:
                     announce(outcome)
+    current = {Path(outcome.folder).name for outcome in outcomes}
+    for folder in result_folders(out):
+        if folder.name not in current and not out_of_date(folder):
+            mark_out_of_date(folder, "it is of an earlier training, and the last one left its case out")
     update_summary(out)
     rows = [
         {"case": e.case.name, "patient": e.case.patient, "fold": fold.name} for fold in folds for e in fold.held_out

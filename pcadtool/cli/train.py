@@ -67,19 +67,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="MODEL",
         help="continue from a model's weights, or from the `bundled` ones, and compare the two",
     )
+    add_reading(parser)
+    parser.add_argument(
+        "--cache", type=Path, metavar="DIR", help="for prepared images and checkpoints (default: MODEL.cache)"
+    )
+
+
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    """Add the options that say how a cohort is taken."""
     add_lesion_segments(parser)
     parser.add_argument(
-        "--skip-bad-cases", action="store_true", help="list the cases that cannot be used, and train without them"
+        "--skip-bad-cases", action="store_true", help="list the cases that cannot be used, and go on without them"
     )
     parser.add_argument(
         "--suspicion-as-cancer",
         action="store_true",
         help="take the suspicious lesions of reviewed MRI results as cancer, even without a biopsy result",
     )
-    parser.add_argument("--about", type=Path, metavar="TOML", help=f"text for the card: {', '.join(_ABOUT)}")
-    parser.add_argument(
-        "--cache", type=Path, metavar="DIR", help="for prepared images and checkpoints (default: MODEL.cache)"
-    )
+    parser.add_argument("--about", type=Path, metavar="TOML", help=f"text for the model: {', '.join(_ABOUT)}")
 
 
 def add_folds(parser: argparse.ArgumentParser, text: str) -> None:
@@ -106,7 +111,7 @@ def run(arguments: argparse.Namespace) -> int:
     if missing := [path for path in arguments.cohorts if not path.is_file()]:
         raise UsageError(f"{missing[0]} is not a file; name a cohort CSV")
     training.check_destination(out)
-    about = {"name": out.name} | _about(arguments.about)
+    about = {"name": out.name} | read_about(arguments.about)
     try:
         trainer = training.make_trainer(
             training.method_for(arguments.method, arguments.cohorts),
@@ -200,7 +205,7 @@ def _print_comparison(comparison: Comparison | None, start: str) -> None:
             report(f"Neither won: they tie by {name}, so there is no reason to leave the starting model.")
 
 
-def _about(path: Path | None) -> dict[str, str]:
+def read_about(path: Path | None) -> dict[str, str]:
     about = options.read_toml(path) if path else {}
     if unknown := [key for key, value in about.items() if key not in _ABOUT or not isinstance(value, str)]:
         raise UsageError(f"{path}: `{unknown[0]}` is not one of the texts {', '.join(_ABOUT)}; correct it")

@@ -34,7 +34,7 @@ class WorstCase(NamedTuple):
     picture: Image.Image | None
 
 
-def write_evaluation(evaluation: Evaluation, out: Path) -> None:
+def write_evaluation(evaluation: Evaluation, out: Path) -> list[Path]:
     scored = evaluation.scored
     links = {name: quote(os.path.relpath(path, out), errors="replace") for name, path in scored.reports.items()}
     worst = [
@@ -53,9 +53,11 @@ def write_evaluation(evaluation: Evaluation, out: Path) -> None:
         curves=plots.curves(scored.cases),
         following=following,
     )
-    write_tables(evaluation, out)
-    write_loose(out / "evaluation.json", to_json(evaluation.to_json()), b'"without_reference"')
-    write_loose(out / "evaluation.html", page, b"<title>pcadtool evaluation")
+    return [
+        write_loose(out / "evaluation.html", page, b"<title>pcadtool evaluation"),
+        write_loose(out / "evaluation.json", to_json(evaluation.to_json()), b'"without_reference"'),
+        *write_tables(evaluation, out),
+    ]
 
 
 def _picture(case: CaseMeasures) -> Image.Image | None:

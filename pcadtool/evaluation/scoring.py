@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pcadtool.errors import InputError
+from pcadtool.errors import BAD_CASE, InputError, as_expected_errors
 from pcadtool.evaluation.measure import CaseMeasures
 from pcadtool.evaluation.mri import measure_study
 from pcadtool.evaluation.pairing import Pair, pair
@@ -48,7 +48,7 @@ def score(path: Path, references: Sequence[Reference], rules: Rules) -> Scored:
         for (reference, result, _), future in zip(pairs, futures, strict=True):
             try:
                 scored.cases.append(future.result())
-            except InputError as error:
+            except BAD_CASE as error:
                 scored.unscored[reference.case.name] = str(error)
                 continue
             if result and result.folder and (report := result.folder / "report.html").exists():
@@ -57,6 +57,7 @@ def score(path: Path, references: Sequence[Reference], rules: Rules) -> Scored:
     return scored
 
 
+@as_expected_errors()
 def _measure(one: Pair, rules: Rules) -> CaseMeasures:
     reference, submission, problem = one
     if reference.problem or submission is None or submission.problem:

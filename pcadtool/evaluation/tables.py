@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from pcadtool.atomic import write_unless_edited
 from pcadtool.evaluation import sections
 from pcadtool.evaluation.lesions import GRADES
 from pcadtool.evaluation.measure import CaseMeasures
 from pcadtool.evaluation.report import Evaluation
-from pcadtool.outputs.folder import replace_file, write_loose
 from pcadtool.outputs.tables import csv_bytes
-from pcadtool.store.manifest import checksum
 
 Row = dict[str, object]
 _CASES = (
@@ -26,7 +26,7 @@ _LESIONS = (
 )
 
 
-def write_tables(evaluation: Evaluation, out: Path) -> None:
+def write_tables(evaluation: Evaluation, out: Path) -> list[Path]:
     scored, other = evaluation.scored, evaluation.other
     theirs = {case.name: _case_row(case) for case in other.cases} if other else {}
     # A cohort may call a column as we call one of ours.
@@ -44,7 +44,7 @@ def write_tables(evaluation: Evaluation, out: Path) -> None:
     rows += [{"case": name, "status": f"not scored: {why}"} for name, why in scored.unscored.items()]
     rows += [{"case": name, "status": "not scored: it has no reference"} for name in scored.without_reference]
     compared = [f"compared_{name}" for name in _COMPARED if other]
-    _write(out / "cases.csv", [*_CASES, "patient", *groups.values(), *compared], rows)
+    of_cases = _write(out / "cases.csv", [*_CASES, "patient", *groups.values(), *compared], rows)
     sets = {"these": scored.cases, "compared": other.cases if other else []}
     lesions = (
         row | whose(case) | {"results": name}
@@ -52,7 +52,7 @@ def write_tables(evaluation: Evaluation, out: Path) -> None:
         for case in cases
         for row in _lesion_rows(case)
     )
-    _write(out / "lesions.csv", [*_LESIONS, *groups.values(), *["results"] * bool(other)], lesions)
+    return [of_cases, _write(out / "lesions.csv", [*_LESIONS, *groups.values(), *["results"] * bool(other)], lesions)]
 
 
 def _case_row(case: CaseMeasures) -> Row:
@@ -80,11 +80,8 @@ def _lesion_rows(case: CaseMeasures) -> Iterator[Row]:
         )
 
 
-def _write(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:
-    """The columns change with the options, so a checksum says whether the file there is still as we wrote it."""
-    data, record = csv_bytes(columns, rows), path.with_name(f".pcadtool-eval-{path.name}.sha256")
-    if record.exists() and checksum(path) == record.read_text():
-        replace_file(path, data)
-    elif write_loose(path, data, data) != path:
-        return
-    replace_file(record, str(checksum(path)).encode())
+def _write(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> Path:
+    """Step aside from a table that the user has edited, or that is not ours."""
+    data = csv_bytes(columns, rows)
+    names = itertools.chain([path], (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2)))
+    return next(name for name in names if write_unless_edited(name, data))

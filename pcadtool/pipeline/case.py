@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import os
-import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -15,9 +13,9 @@ from pcadtool.errors import (
     ModelError,
     OutputError,
     PcadError,
-    UnexpectedError,
     UsageError,
 )
+from pcadtool.errors import as_expected_errors as as_expected_errors
 from pcadtool.inputs.cases import Case, find_cases
 from pcadtool.pipeline.job import DONE, FAILED, HELD_BACK, RETIRED, UNCHANGED, Job, Outcome
 from pcadtool.pipeline.staleness import Seen, already_done
@@ -41,26 +39,6 @@ def run_case(case: Case, job: Job) -> Outcome:
         return Outcome(case.name, FAILED, str(error), cause="system")
     except PcadError as error:
         return Outcome(case.name, FAILED, str(error), cause="input")
-
-
-@contextlib.contextmanager
-def as_expected_errors() -> Iterator[None]:
-    """Let nothing but a PcadError out."""
-    try:
-        yield
-    except PcadError:
-        raise
-    except (OSError, MemoryError) as error:
-        problem = getattr(error, "strerror", None) or type(error).__name__
-        raise OutputError(f"{problem}; check disk space, memory and permissions, then run again") from error
-    except Exception as error:
-        if os.environ.get("PCADTOOL_TRACEBACK"):
-            raise
-        # The exception's own text could quote a header, and so a patient's name.
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        raise UnexpectedError(
-            f"unexpected {type(error).__name__} in {place.name}; set PCADTOOL_TRACEBACK=1 and report it"
-        ) from error
 
 
 def one_case(inputs: Sequence[Path], named: str = "") -> Case:

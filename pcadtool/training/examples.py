@@ -14,6 +14,7 @@ import numpy as np
 
 from pcadtool import __version__
 from pcadtool.atomic import replace_file
+from pcadtool.errors import InputError, as_expected_errors
 from pcadtool.geometry import Array, Grid
 from pcadtool.inputs.cases import Case
 from pcadtool.inputs.cohorts.folds import deal_folds
@@ -48,14 +49,23 @@ class Example:
 
 def cached_example(case: Case, prepare: Callable[[Case], tuple[Arrays, Facts]], recipe: str, cache: Path) -> Example:
     """Prepare a case, unless the cache has it from the same files and recipe."""
-    key = short_hash([__version__, recipe, case.columns, _file_states(case)])
+    key = preparation_key(case, recipe)
     path, record = cache / f"{key}.npz", cache / f"{key}.json"
     if not (record.exists() and path.exists()):
-        arrays, facts = prepare(case)
+        with as_expected_errors():
+            arrays, facts = prepare(case)
         np.savez(path, allow_pickle=False, **arrays)
         digest = hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()
         replace_file(record, json.dumps({"digest": digest, "facts": facts}).encode())
     return Example(case, path, **json.loads(record.read_text()))
+
+
+def preparation_key(case: Case, recipe: str) -> str:
+    """Return what changes with a case's row and files. Other folds need no new reading."""
+    if missing := case.missing_files():
+        raise InputError("; ".join(missing))
+    row = {column: cell for column, cell in case.columns.items() if column != "fold"}
+    return short_hash([__version__, recipe, row, _file_states(case)])
 
 
 def split_by_patient(examples: Sequence[Example], folds: int, seed: int) -> list[int]:

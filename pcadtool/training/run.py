@@ -13,7 +13,7 @@ from typing import NamedTuple
 import msgspec
 
 from pcadtool import __version__
-from pcadtool.errors import InputError, UsageError
+from pcadtool.errors import BAD_CASE, InputError, UsageError, as_expected_errors
 from pcadtool.evaluation.measure import CaseMeasures
 from pcadtool.inputs.cases import Case, read_cohort
 from pcadtool.inputs.cohorts.folds import fold_order, given_folds
@@ -103,15 +103,13 @@ class Training:
         twins: dict[str, Case] = {}
         for done, case in enumerate(cases, 1):
             try:
-                if missing := case.missing_files():
-                    raise InputError("; ".join(missing))
                 example = cached_example(case, trainer.prepare, recipe, self.cache)
                 if {*required} <= {*example.facts.get("channels", required)}:
                     trainer.check(example)
                     if (twin := twins.setdefault(example.digest, case)).patient.casefold() != case.patient.casefold():
                         raise InputError(f"it has the images of {twin.name}; give both one `patient`")
                     examples.append(example)
-            except InputError as error:
+            except BAD_CASE as error:
                 bad.append(f"case {case.name}: {error}")
             self.progress("preparing", done / len(cases))
         problems = trainer.problems(examples) if examples or not bad else []
@@ -170,9 +168,11 @@ class Training:
         """A case that the model refuses is reported as such, and does not end hours of work."""
         for example in examples:
             try:
-                yield self.trainer.measure(model, example)
-            except InputError as error:
-                yield CaseMeasures.of(example.case, refusal=str(error))
+                with as_expected_errors():
+                    measures = self.trainer.measure(model, example)
+            except BAD_CASE as error:
+                measures = CaseMeasures.of(example.case, refusal=str(error))
+            yield measures
 
     def describe(self, examples: Sequence[Example], cohorts: Sequence[Path], required: Sequence[str]) -> Fitting:
         return Fitting(

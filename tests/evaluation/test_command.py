@@ -78,7 +78,7 @@ def test_a_missing_result_is_never_a_negative(damage, out, references, phantom):
 
 def test_what_a_clinician_asks_comes_first_in_words(out, references):
     text = run("eval", out, "--reference", references).out
-    assert text.splitlines()[2:5] == [
+    assert text.splitlines()[3:6] == [
         "Per patient",
         "  1 with cancer: 1 positive, 0 negative",
         "  1 without: 0 positive, 1 negative",
@@ -162,13 +162,20 @@ def test_a_cohort_with_groups_a_comparison_and_a_page(out, references, tmp_path)
     assert summary["comparison"]["metrics"]["sbe"]["difference"] == 0
     assert [row["case"] for row in csv.DictReader((tmp_path / "page/cases.csv").open())] == ["<b>one", "'=two"]
     page = (tmp_path / "page/evaluation.html").read_text()
-    assert (page.count("<svg"), page.count("<img")) == (4, 2)
-    assert "<b>one" not in page
-    assert [(tmp_path / "page" / unquote(link)).exists() for link in re.findall('<a href="(.*?)"', page)] == [
-        True,
-        True,
-    ]
+    assert (page.count("<svg"), page.count("<img"), "Worst cases" in page) == (4, 0, False), "both cases are right"
     assert run("eval", out, "--reference", tmp_path / "c.csv", "--group-by", "absent").status == 2
+
+
+def test_the_page_shows_the_wrong_cases_and_the_threshold_and_folds_long_lists(out, references, tmp_path):
+    absent = "".join(f"absent {n},,0\n" for n in range(6))
+    (tmp_path / "c.csv").write_text(f"case,lesions,label\n<b>one,{references}/a.dcm\n{absent}")
+    scores(out, "--reference", tmp_path / "c.csv", "--threshold", 1, "-o", tmp_path / "page", status=1)
+    page = (tmp_path / "page/evaluation.html").read_text()
+    assert "<b>one" not in page
+    assert "Threshold: 1." in page
+    assert re.search(r"<details>\s*<summary>Not scored: 6", page)
+    assert (page.count("<img"), "ROC, by case" in page) == (1, False), "there is no ROC without benign cases"
+    assert [(tmp_path / "page" / unquote(link)).exists() for link in re.findall('<a href="(.*?)"', page)] == [True]
 
 
 def test_sections_are_judged_as_detect_judged_them(result):

@@ -12,25 +12,19 @@ import numpy as np
 
 from pcadtool.errors import InputError
 from pcadtool.evaluation.measure import CaseMeasures
-from pcadtool.evaluation.placement import check_placement
 from pcadtool.geometry import Array
 from pcadtool.inputs.cases import Case
-from pcadtool.inputs.masks.given_zones import given_zones
-from pcadtool.inputs.masks.references import read_lesion_mask
-from pcadtool.inputs.masks.segment import LesionMask, StudyFacts
 from pcadtool.inputs.studies import EXTRAS, load_study
 from pcadtool.models.card import Card, Json
-from pcadtool.models.loader import Model, bundled_model, load_model, write_card
+from pcadtool.models.loader import Model, load_model, write_card
 from pcadtool.mri.detection import detect
 from pcadtool.mri.lesions import suspicion_of
 from pcadtool.mri.prepare import Prepared, prepare
-from pcadtool.mri.zones import find_zones
 from pcadtool.results.mri import Suspicion, Tally
-from pcadtool.store.stored import result_folder
 from pcadtool.training.examples import Arrays, Example, Facts
 from pcadtool.training.mri.cases import inner_splits, measure_example, pack, unpack
 from pcadtool.training.mri.operating_point import Aim, Limits, Scorer, Support, fit_operating_point
-from pcadtool.training.mri.reviewed import biopsy_result, reviewed_lesions
+from pcadtool.training.mri.references import read_cancer, zones_for
 from pcadtool.training.trainer import Fit, Trainer
 
 USUAL_AIM = Aim(sensitivity=0.8, false_positives=2.0)._asdict()
@@ -49,23 +43,11 @@ class DetectorTrainer(Trainer):
         return "detector with maps and detail" if self.quantitative else "detector"
 
     def prepare(self, case: Case) -> tuple[Arrays, Facts]:
+        case = case.scanned()
         study, _ = load_study(case, extras=EXTRAS if self.quantitative else ())
-        label, path = case.flag("label"), case.path("lesions")
-        if path is None and label is None:
-            raise InputError("it has no reference; fill in `lesions`, or give `label` 0 for a study without cancer")
-        zones = find_zones(
-            study, given_zones(study, case.path("zones"), case.path("gland")), lambda: bundled_model("anatomy")
-        )
+        zones = zones_for(case, study)
         prepared = prepare(study, zones)
-        if path is None:
-            lesions, names = LesionMask(zones.with_array(np.zeros_like(zones.array)), ())
-        elif folder := result_folder(path):
-            label = biopsy_result(case)
-            lesions, names = reviewed_lesions(folder, case, study, self.trust_reader)
-        else:
-            segments, known = case.lesion_segments(self.lesion_segments), StudyFacts.of(zones, case.scanned().study)
-            lesions, names = read_lesion_mask(path, zones.grid, segments, label, known)
-            check_placement(lesions, zones)
+        (lesions, names), label = read_cancer(case, study, zones, self.lesion_segments, self.trust_reader)
         arrays = pack(prepared, lesions.resample(prepared.grid).array, detail=self.quantitative)
         positive = bool(arrays["lesions"][prepared.search].any())
         if lesions.array.any() and not positive and prepared.grid.shape[0] > 1:
