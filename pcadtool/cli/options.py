@@ -91,7 +91,7 @@ def add_resolution(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_detection(parser: argparse.ArgumentParser) -> None:
+def add_detection(parser: argparse.ArgumentParser, plans: tuple[str, ...] = PLANS) -> None:
     parser.add_argument(
         "--method", choices=BUNDLED_DETECTORS, help="a bundled method (default: default, for MRI and slides alike)"
     )
@@ -104,7 +104,7 @@ def add_detection(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--secondary-capture", action="store_true", help="also write the key images and the diagram as DICOM pictures"
     )
-    parser.add_argument("--plan", choices=PLANS, help="also plan the biopsy cores of an MRI, for this route")
+    parser.add_argument("--plan", choices=plans, help="also plan the biopsy cores of an MRI, for this route")
     parser.add_argument(
         "--export",
         type=_exports,

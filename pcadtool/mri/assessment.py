@@ -8,26 +8,19 @@ from functools import partial
 import numpy as np
 from scipy import ndimage
 
-from pcadtool.geometry import Array, Volume
+from pcadtool.geometry import Array
 from pcadtool.mri.candidates import target_of
 from pcadtool.mri.involvement import positive_sections
-from pcadtool.mri.lesions import as_point, volume_ml
-from pcadtool.mri.sections import SectionMap
+from pcadtool.mri.lesions import Measures, as_point, volume_ml
 from pcadtool.results.mri import NOT_SEARCHED, Section
 from pcadtool.results.terms import EQUIVOCAL, NEGATIVE, NOT_ASSESSED, POSITIVE, Status
 
 MAX_BLIND_SHARE = 0.25
 
 
-def assess_sections(
-    section_map: SectionMap,
-    probability: Volume,
-    threshold: float,
-    lesion_labels: Array,
-    gland: Array,
-    blind: Mapping[str, Array],
-) -> tuple[Section, ...]:
-    """`blind` holds, by its reason, where a cancer could have been missed."""
+def assess_sections(measures: Measures, lesion_labels: Array, blind: Mapping[str, Array]) -> tuple[Section, ...]:
+    """`lesion_labels` has the positive lesions. `blind` holds, by its reason, where a cancer could have been missed."""
+    section_map, gland = measures.section_map, measures.zones.array > 0
     labels = section_map.labels.array
     positive = positive_sections(section_map.labels, lesion_labels)
     boxes = ndimage.find_objects(labels, len(section_map.names))
@@ -45,15 +38,17 @@ def assess_sections(
             sections.append(section(status=NOT_ASSESSED, reason=reason))
             continue
         status: Status = POSITIVE if number in positive else EQUIVOCAL if involved.any() else NEGATIVE
-        local = probability.crop(box)
+        local = measures.probability.crop(box)
         highest = float(local.array[member].max())
-        overruled = involved.any() != (highest >= threshold)  # by a reader, whose word the model's must not contradict
+        # By a reader, whose word the model's must not contradict.
+        overruled = involved.any() != (highest >= measures.threshold)
+        aim, aimed_at = (measures.aim.crop(box), involved) if involved.any() else (local, inside)
         sections.append(
             section(
                 status=status,
                 probability=None if overruled else highest,
                 involved_ml=volume_ml(local.with_array(involved)),
-                target_lps_mm=as_point(target_of(local, involved if involved.any() else inside)),
+                target_lps_mm=as_point(target_of(aim, aimed_at)),
             )
         )
     return tuple(sections)

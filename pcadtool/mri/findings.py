@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,15 +16,20 @@ from pcadtool.mri.assessment import assess_sections
 from pcadtool.mri.candidates import Candidate, confined, find_candidates
 from pcadtool.mri.contrast import relative_images
 from pcadtool.mri.filters import local_mean
-from pcadtool.mri.lesions import as_point, measure_lesion, with_index
+from pcadtool.mri.lesions import Measures, as_point, depth_within, kinetic_maps, measure_lesion
 from pcadtool.mri.prepare import SEARCH_MARGIN_MM, Prepared
 from pcadtool.mri.sections import divide
 from pcadtool.mri.shapes import gland_extents_mm
-from pcadtool.results.mri import NOT_SEARCHED, PERIPHERAL, TRANSITION, Gland, Lesion, MriFindings, MriMaps, Section
-from pcadtool.results.terms import NOT_ASSESSED, counted
+from pcadtool.results.mri import PERIPHERAL, TRANSITION, Gland, Lesion, MriBasis, MriFindings, MriMaps, Origin, Section
+from pcadtool.results.outlines import mask_of
+from pcadtool.results.review import Statements
+from pcadtool.results.terms import POSITIVE
+from pcadtool.results.verdict.mri import decide, is_listed
 
 _EDGE_SMOOTHING_MM = 0.8
 _REPORT_MARGIN_MM = SEARCH_MARGIN_MM + 1.5  # interpolation carries the map a little past the search
+_NOT_IN_SEARCH = "outside the gland that the model searched"  # which a reader has since corrected
+_MAX_CANDIDATES, _CANDIDATE_SHARE = 5, 0.1  # of the threshold; fainter peaks are in every gland
 
 
 class Analysis(NamedTuple):
@@ -46,75 +52,131 @@ def describe(
     smooth = Volume(prepared.volume(searched).resample(grid).array * known, grid)
     restriction = local_mean(relative_images(prepared).restriction, prepared.known, _EDGE_SMOOTHING_MM)
     candidates = find_candidates(smooth, threshold, prepared.volume(restriction).resample(grid).array * known)
-    labels = np.zeros(grid.shape, np.uint16)
-    for number, candidate in enumerate(candidates, 1):
-        labels[candidate.mask] = number * (candidate.probability >= threshold)
-    if not labels.any() and coverage.dark_mass(prepared).any():
+    if not any(x.probability >= threshold for x in candidates) and coverage.dark_mass(prepared).any():
         raise InputError(
             "ADC is low in a large part of the gland, so cancer may fill it and leave nothing to compare with; "
             "have the study read, or check the ADC map"
         )
-    findings, maps = measure(
-        prepared, confined(smooth, candidates, threshold), zones, threshold, scheme, Volume(labels, grid)
+    basis = basis_of(prepared, confined(smooth, candidates, threshold), _numbered(candidates, threshold, grid))
+    (findings, maps), _ = measure(basis, zones, threshold, scheme, Statements())
+    return Analysis(
+        replace(findings, diffusion_shift_lps_mm=as_point(prepared.motion_mm), quality=prepared.quality),
+        replace(maps, detections=_detections(candidates, grid), probability=maps.probability if confine else smooth),
     )
-    published = maps.probability if confine else smooth
-    return Analysis(findings, replace(maps, detections=_detections(candidates, grid), probability=published))
+
+
+def basis_of(prepared: Prepared, probability: Volume, outlines: Volume) -> MriBasis:
+    """`outlines` numbers the model's lesions and candidates. It and `probability` lie on the T2w's voxels."""
+    blind = coverage.blind_spots(prepared) | {_NOT_IN_SEARCH: prepared.known & ~prepared.search}
+    return MriBasis(
+        outlines=outlines,
+        probability=probability,
+        adc=prepared.volume(prepared.adc),
+        blind={reason: prepared.volume(mask) for reason, mask in blind.items()},
+        kinetics=kinetic_maps(prepared),
+    )
 
 
 def measure(
-    prepared: Prepared, probability: Volume, zones: Volume, threshold: float, scheme: str, outlines: Volume
-) -> Analysis:
-    """Return the lesions and sections.
+    basis: MriBasis, zones: Volume, threshold: float, scheme: str, statements: Statements
+) -> tuple[Analysis, tuple[Lesion, ...]]:
+    """Return what follows from the model's outlines and the readers' statements, and the lesions that are dropped.
 
-    Parameters
-    ----------
-    probability, zones
-        On the T2w's voxels; `zones` covers its whole grid.
-    outlines
-        The model's lesions or a reader's, numbered from 1. They are kept voxel for voxel.
+    `zones` covers the T2w's whole grid. A reader's outlines lie on that grid made upright, and are kept exactly.
     """
-    t2w_grid, grid = zones.grid, report_grid(zones, outlines)
-    zones, probability = zones.resample(grid), probability.resample(grid, nearest=True)
-    gland, labels = zones.array > 0, outlines.resample(grid).array.astype(np.uint16)
-    adc = prepared.volume(prepared.adc).resample(grid, nearest=True).array
-    section_map = divide(zones, scheme)
-    masks = [labels == number for number in range(1, int(labels.max()) + 1)]
-    lesions = with_index(
-        [
-            measure_lesion(number, mask, probability, threshold, prepared, zones, adc, section_map)
-            for number, mask in enumerate(masks, 1)
-        ]
-    )
-    blind = {reason: prepared.volume(m).resample(grid).array for reason, m in coverage.blind_spots(prepared).items()}
-    sections = assess_sections(section_map, probability, threshold, labels, gland, blind)
+    t2w_grid, whole = zones.grid, zones.grid.upright()
+    drawn = {n: Volume(mask_of(x.outline, whole.shape), whole) for n, x in statements.lesions.items() if x.outline}
+    grid = report_grid(zones, basis.outlines, *drawn.values())
+    zones, probability = zones.resample(grid), basis.probability.resample(grid, nearest=True)
+    gland, found = zones.array > 0, basis.outlines.resample(grid).array
+    own = {int(number): found == number for number in np.unique(found[found > 0])}
+    reported = {number for number, mask in own.items() if float(probability.array[mask].max()) >= threshold}
+    masks = dict(sorted((own | {number: mask.resample(grid).array for number, mask in drawn.items()}).items()))
+    listed = [number for number in masks if is_listed(statements.lesion(number), reported=number in reported)]
+    labels = _labels({number: masks[number] for number in listed}, drawn, grid)
+    masks |= {number: labels == number for number in listed}
+    # The map's peak means nothing in a reader's outline, so needles aim for its interior.
+    aim = probability.array.copy()
+    for number in set(listed) & set(drawn):
+        aim[masks[number]] = depth_within(zones.with_array(masks[number]))[masks[number]]
+    adc, section_map = basis.adc.resample(grid, nearest=True).array, divide(zones, scheme)
+    measures = Measures(probability, zones.with_array(aim), threshold, zones, adc, basis.kinetics, section_map)
+    measured = [
+        replace(measure_lesion(number, mask, measures), origin=_origin(mask, own.get(number)))
+        for number, mask in masks.items()
+        # A candidate that lies mostly within a reader's lesion has been looked at.
+        if number in listed or number in reported or number in drawn or np.mean(labels[mask] > 0) < 0.5
+    ]
+    blind = {reason: mask.resample(grid, reason == _NOT_IN_SEARCH).array for reason, mask in basis.blind.items()}
+
+    def sections_with(positive: Collection[int]) -> tuple[Section, ...]:
+        return assess_sections(measures, labels * np.isin(labels, list(positive)), blind)
+
+    verdict = decide(measured, reported, statements, sections_with)
     findings = MriFindings(
-        conclusion=_conclusion(lesions, sections),
-        score=float(probability.array.max()),
+        conclusion=verdict.conclusion,
+        status=verdict.status,
+        category=verdict.category,
+        overruled=verdict.overruled,
+        score=float(basis.probability.array.max()),
         threshold=threshold,
         gland_volume_ml=round(gland_volume_ml(zones), 1),
-        gland=_gland(zones, whole=prepared.grid.shape[0] > 1 and not blind[coverage.T2W_ENDS][gland].any()),
-        diffusion_shift_lps_mm=as_point(prepared.motion_mm),
-        lesions=lesions,
-        sections=sections,
-        quality=prepared.quality,
+        gland=_gland(zones, whole=basis.adc.grid.shape[0] > 1 and not blind[coverage.T2W_ENDS][gland].any()),
+        diffusion_shift_lps_mm=(0.0, 0.0, 0.0),
+        lesions=verdict.lesions,
+        candidates=verdict.candidates,
+        sections=verdict.sections,
     )
+    # Whatever a reader calls positive is a detection, however low the model scored it.
+    detected = [
+        Candidate(max(x.probability, threshold), masks[x.number]) for x in verdict.lesions if x.status == POSITIVE
+    ]
+    aside = {x.number: zones.with_array(masks[x.number]) for x in (*verdict.candidates, *verdict.dropped)}
     maps = MriMaps(
         grid=t2w_grid,
         zones=zones,
         probability=probability,
-        detections=_detections([Candidate(x.probability, m) for x, m in zip(lesions, masks, strict=True)], grid),
+        detections=_detections(detected, grid),
         lesion_labels=zones.with_array(labels),
         section_labels=zones.with_array(section_map.labels.array * gland),
+        set_aside={number: mask.crop(bounding_box(mask.array)) for number, mask in aside.items()},
+        basis=basis,
     )
-    return Analysis(findings, maps)
+    return Analysis(findings, maps), verdict.dropped
 
 
-def report_grid(zones: Volume, outlines: Volume | None = None) -> Grid:
+def report_grid(zones: Volume, *outlines: Volume) -> Grid:
     """Return the T2w's voxels around the gland and the outlines, upright."""
     grid = zones.grid.upright()
-    occupied = np.zeros(grid.shape, bool) if outlines is None else outlines.resample(grid).array > 0
+    occupied = np.zeros(grid.shape, bool)
     occupied[bounding_box(zones.resample(grid).array > 0, _REPORT_MARGIN_MM / grid.spacing_mm)] = True
+    for outline in outlines:
+        occupied |= outline.resample(grid).array > 0
     return grid.crop(bounding_box(occupied))
+
+
+def _numbered(candidates: list[Candidate], threshold: float, grid: Grid) -> Volume:
+    """Number the lesions, which come first, and then the candidates that are worth a look."""
+    lesions = sum(candidate.probability >= threshold for candidate in candidates)
+    labels = np.zeros(grid.shape, np.uint16)
+    for number, candidate in enumerate(candidates[: lesions + _MAX_CANDIDATES], 1):
+        labels[candidate.mask] = number * (candidate.probability >= _CANDIDATE_SHARE * threshold)
+    return Volume(labels, grid)
+
+
+def _labels(masks: Mapping[int, Array], drawn: Collection[int], grid: Grid) -> Array:
+    """A voxel is part of one lesion. A reader's outline takes it from the model's, but not from another reader's."""
+    labels = np.zeros(grid.shape, np.uint16)
+    for number in sorted(masks, key=lambda number: number not in drawn):
+        taken = labels[masks[number]]
+        if taken.all() or (number in drawn and taken.any()):
+            raise InputError(f"lesions {taken.max()} and {number} overlap; drop one of them, or draw them apart")
+        labels[masks[number] & (labels == 0)] = number
+    return labels
+
+
+def _origin(mask: Array, models: Array | None) -> Origin:
+    return "drawn" if models is None else "model" if np.array_equal(mask, models) else "changed"
 
 
 def _detections(candidates: list[Candidate], grid: Grid) -> Volume:
@@ -137,14 +199,3 @@ def _gland(zones: Volume, *, whole: bool) -> Gland:
         transition_ml=transition_ml,
         whole=whole,
     )
-
-
-def _conclusion(lesions: tuple[Lesion, ...], sections: tuple[Section, ...]) -> str:
-    text = (
-        f"{counted(len(lesions), 'lesion')} suspicious for clinically significant cancer"
-        if lesions
-        else "no clinically significant cancer detected"
-    )
-    if missed := sum(section.status == NOT_ASSESSED and section.reason != NOT_SEARCHED for section in sections):
-        text += f"{'' if lesions else ' in the sections assessed'}; {counted(missed, 'section')} not assessed"
-    return text

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
-from pcadtool.geometry import Array, Volume
+from pcadtool.geometry import Array, Volume, bounding_box
 from pcadtool.mri.candidates import target_of
 from pcadtool.mri.involvement import held_sections
 from pcadtool.mri.prepare import Prepared
@@ -19,29 +19,43 @@ from pcadtool.results.terms import Point
 
 _ONE_SIDED_SHARE = 0.75
 INTERMEDIATE_FROM, HIGH_FROM = 0.35, 0.55  # a lesion's peak probability
+_KINETIC_MAPS = {
+    "ktrans_per_min": "ktrans",
+    "ve": "ve",
+    "kep_per_min": "kep",
+    "washout_per_min": "washout",
+    "time_to_peak_s": "ttp",
+    "enhancement_ratio": "ser",
+}
+
+
+@dataclass(frozen=True)
+class Measures:
+    """What outlines are measured on. All but `kinetics` lie on the grid of `zones`.
+
+    Parameters
+    ----------
+    aim
+        Highest where a needle should go.
+    adc
+        0 where it was not measured.
+    """
+
+    probability: Volume
+    aim: Volume
+    threshold: float
+    zones: Volume
+    adc: Array
+    kinetics: Mapping[str, Volume]
+    section_map: SectionMap
 
 
 def suspicion_of(probability: float) -> Suspicion:
     return "high" if probability >= HIGH_FROM else "intermediate" if probability >= INTERMEDIATE_FROM else "low"
 
 
-def with_index(lesions: Sequence[Lesion]) -> tuple[Lesion, ...]:
-    """Name the index lesion: that of a reader's highest category, and among equals the most suspicious."""
-    index = max(lesions, key=lambda lesion: (lesion.category or 0, round(lesion.probability, 5)), default=None)
-    return tuple(replace(lesion, index=lesion is index) for lesion in lesions)
-
-
-def measure_lesion(
-    number: int,
-    mask: Array,
-    probability: Volume,
-    threshold: float,
-    prepared: Prepared,
-    zones: Volume,
-    adc: Array,
-    section_map: SectionMap,
-) -> Lesion:
-    """All but `prepared` lie on the grid of `zones`. `adc` is 0 where it was not measured."""
+def measure_lesion(number: int, mask: Array, measures: Measures) -> Lesion:
+    probability, zones, adc, section_map = measures.probability, measures.zones, measures.adc, measures.section_map
     outline, peak = zones.with_array(mask), float(probability.array[mask].max())
     in_zone = np.bincount(zones.array[mask], minlength=3)[1:]
     if not in_zone.any():
@@ -51,7 +65,7 @@ def measure_lesion(
     return Lesion(
         number=number,
         probability=peak,
-        suspicion=suspicion_of(peak) if peak >= threshold else None,
+        suspicion=suspicion_of(peak) if peak >= measures.threshold else None,
         volume_ml=volume_ml(outline),
         longest_diameter_mm=round(longest_diameter_mm(outline), 1),
         axial_diameter_mm=round(axial_diameter_mm(outline), 1),
@@ -61,8 +75,8 @@ def measure_lesion(
         zone=ZONE_NAMES[int(in_zone.argmax()) + 1],
         side="left" if left_share > _ONE_SIDED_SHARE else "right" if left_share < 1 - _ONE_SIDED_SHARE else "bilateral",
         sections=tuple(str(section_map.names[n - 1]) for n in held_sections(section_map.labels, mask)),
-        target_lps_mm=as_point(target_of(probability, mask)),
-        kinetics=_kinetics(prepared, outline),
+        target_lps_mm=as_point(target_of(measures.aim, mask)),
+        kinetics=_kinetics(measures.kinetics, outline),
     )
 
 
@@ -75,21 +89,29 @@ def as_point(point_mm: Array) -> Point:
     return left, back, head
 
 
-def _kinetics(prepared: Prepared, mask: Volume) -> Kinetics | None:
+def depth_within(mask: Volume) -> Array:
+    """Return how far inside the mask each voxel lies, from 0 outside to 1 at its deepest."""
+    box, depth = bounding_box(mask.array), np.zeros(mask.grid.shape, np.float32)
+    depth[box] = ndimage.distance_transform_edt(np.pad(mask.array[box], 1), mask.grid.spacing_mm)[1:-1, 1:-1, 1:-1]
+    return np.asarray(depth / depth.max())
+
+
+def kinetic_maps(prepared: Prepared) -> dict[str, Volume]:
+    """Half precision keeps three digits, which is all that is reported, and halves what a result must store."""
     if "dce" not in prepared.channels:
+        return {}
+    measured = prepared.maps["signal_0s"] > 0
+    return {
+        name: prepared.volume(np.where(measured, prepared.maps[source], np.nan).astype(np.float16))
+        for name, source in _KINETIC_MAPS.items()
+    }
+
+
+def _kinetics(maps: Mapping[str, Volume], mask: Volume) -> Kinetics | None:
+    if not maps:
         return None
-    inside = mask.resample(prepared.grid).array & (prepared.maps["signal_0s"] > 0)
+    first = next(iter(maps.values()))
+    inside = mask.resample(first.grid).array & np.isfinite(first.array)
     if not inside.any():
         return None
-
-    def median(name: str) -> float:
-        return round(float(np.median(prepared.maps[name][inside])), 3)
-
-    return Kinetics(
-        ktrans_per_min=median("ktrans"),
-        ve=median("ve"),
-        kep_per_min=median("kep"),
-        washout_per_min=median("washout"),
-        time_to_peak_s=median("ttp"),
-        enhancement_ratio=median("ser"),
-    )
+    return Kinetics(**{name: round(float(np.median(x.array[inside].astype(float))), 3) for name, x in maps.items()})

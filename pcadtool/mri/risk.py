@@ -10,16 +10,26 @@ from scipy import special
 from pcadtool.models.clinical import clinical_model
 from pcadtool.models.loader import Model
 from pcadtool.mri.methods.scores import OperatingPoint, logit
-from pcadtool.results.mri import MriFindings
+from pcadtool.results.mri import Calibration, MriFindings
 from pcadtool.results.provenance import Settings
 
 _SCORE_RANGE = (0.02, 0.9)  # beyond it, too few patients were seen to tell scores apart
 
 
-def interpret(findings: MriFindings, model: Model, settings: Settings) -> MriFindings:
-    """Add the lesions' validated shares, PSA density and risk. `model` is the detector that gave the score."""
-    tallies = model.card.validation.suspicion if model.card.validation else {}
-    lesions = tuple(replace(x, validation=tallies.get(x.suspicion) if x.suspicion else None) for x in findings.lesions)
+def calibration_of(model: Model, score: float) -> Calibration:
+    """`model` is the detector that gave the score."""
+    evidence = OperatingPoint.of(model).evidence
+    return Calibration(
+        tallies=dict(model.card.validation.suspicion) if model.card.validation else {},
+        log_likelihood_ratio=log_likelihood_ratio(score, evidence) if evidence else None,
+    )
+
+
+def interpret(findings: MriFindings, calibration: Calibration, settings: Settings) -> MriFindings:
+    """Add the lesions' validated shares, PSA density and risk."""
+    lesions = tuple(
+        replace(x, validation=calibration.tallies.get(x.suspicion) if x.suspicion else None) for x in findings.lesions
+    )
     findings = replace(findings, lesions=lesions)
     if settings.psa is None:
         return replace(findings, risk_note="No risk is given without a PSA.")
@@ -30,11 +40,11 @@ def interpret(findings: MriFindings, model: Model, settings: Settings) -> MriFin
         return replace(findings, risk_note="No risk is given after treatment, which changes both PSA and the images.")
     before = clinical_model().log_odds(settings.age, settings.psa, findings.gland_volume_ml)
     findings = replace(findings, clinical_risk=_as_risk(before))
-    if (evidence := OperatingPoint.of(model).evidence) is None:
-        note = f"No risk is given, since the score of model {model.name} is not calibrated for it; train it again."
-        return replace(findings, risk_note=note)
+    if findings.overruled:
+        return replace(findings, risk_note="The model's score is left out of the risk, since a reader overruled it.")
+    if (ratio := calibration.log_likelihood_ratio) is None:
+        return replace(findings, risk_note="No risk is given, since the model's score is not calibrated for it.")
     notes = ["The risk assumes that the images and age, PSA and gland volume are independent evidence."]
-    ratio = log_likelihood_ratio(findings.score, evidence)
     if findings.unassessed and ratio < 0:
         ratio = 0
         notes.append("The images were not allowed to lower it, since some sections were not assessed.")

@@ -55,6 +55,29 @@ LESION_CATEGORIES = {
     n: Code(f"RID{50295 + n}", "RADLEX", f"PI-RADS {n} - {w} (lesion)") for n, w in _CATEGORY_WORDS.items()
 }
 OVERALL_CATEGORIES = {n: Code(f"RID{50288 + n}", "RADLEX", f"PI-RADS {n} - {w}") for n, w in _CATEGORY_WORDS.items()}
+# Its scores: CID 6329 and 6330 for T2w by zone, CID 6331 for DWI, and CID 6332 for DCE.
+T2W_ASSESSMENT = Code("130561", "DCM", "PI-RADS T2WI Lesion Assessment")
+DWI_ASSESSMENT = Code("130562", "DCM", "PI-RADS DWI Lesion Assessment")
+DCE_ASSESSMENT = Code("130563", "DCM", "PI-RADS DCE Lesion Assessment")
+T2W_SCORES = {
+    zone: {n: Code(f"RID{first + n}", "RADLEX", f"PI-RADS {n} - T2WI {name} {w}") for n, w in _CATEGORY_WORDS.items()}
+    for zone, name, first in (("peripheral", "PZ", 50301), ("transition", "TZ", 50307))
+}
+DWI_SCORES: dict[int | None, Code] = {
+    None: Code("RID50326", "RADLEX", "PI-RADS X - DWI Inadequate or absent"),
+    **{n: Code(f"RID{50313 + n}", "RADLEX", f"PI-RADS {n} - DWI {w}") for n, w in _CATEGORY_WORDS.items()},
+}
+DCE_SCORES = {"-": Code("RID50320", "RADLEX", "PI-RADS DCE -ve"), "+": Code("RID50321", "RADLEX", "PI-RADS DCE +ve")}
+PRESENCE = {
+    "present": Code("52101004", "SCT", "Present"),
+    "equivocal": EQUIVOCAL,
+    "absent": Code("272519000", "SCT", "Absent"),
+}
+LYMPHADENOPATHY = Code("30746006", "SCT", "Lymphadenopathy")  # these two are of CID 6347
+BONY_METASTASIS = Code("94222008", "SCT", "Bony metastasis")
+VESICLE_INVASION = Code("384999004", "SCT", "Status of seminal vesicle invasion by tumor")
+EXTENSION = Code("EPE", "99PCADTOOL", "Extraprostatic extension")  # the standard has no code for it
+INDICATION = Code("121109", "DCM", "Indications for Procedure")
 
 PROBABILITY = Code("111047", "DCM", "Probability of cancer")
 VOLUME = Code("118565006", "SCT", "Volume")

@@ -21,7 +21,7 @@ from pcadtool.results.headers import IMAGE_KEYWORDS, PATIENT_KEYWORDS, REQUIRED_
 from pcadtool.results.identity import Identity, identifier
 from pcadtool.results.provenance import Provenance, derived_uid
 from pcadtool.results.result import MriResult, computed
-from pcadtool.results.review import Signature
+from pcadtool.results.statements import Signature
 from pcadtool.results.terms import OUR_MANUFACTURER
 
 DEVICE_UID = derived_uid("device")

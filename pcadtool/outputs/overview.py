@@ -12,6 +12,7 @@ from pcadtool.outputs.tables import KeptTable
 from pcadtool.results.identity import Identity
 from pcadtool.results.mri import Lesion
 from pcadtool.results.provenance import Summary
+from pcadtool.results.terms import EQUIVOCAL, NEGATIVE, NOT_ASSESSED, POSITIVE
 
 _SUMMARY = KeptTable(
     "summary.csv",
@@ -31,9 +32,10 @@ _MEASURES = (
 _TARGET = ("target_l_mm", "target_p_mm", "target_s_mm")
 _LESIONS = KeptTable(
     "lesions.csv",
-    ("case", "lesion", "patient_id", "accession", *_MEASURES, "sections", *_TARGET, "reader", "folder"),
+    ("case", "lesion", "patient_id", "accession", *_MEASURES, "sections", *_TARGET, "reader", "folder", "status"),
     key=("folder", "lesion", *_TARGET),  # a note on lesion 2 must not pass to whichever lesion is next numbered 2
 )
+_URGENT_FIRST = (POSITIVE, EQUIVOCAL, NOT_ASSESSED, NEGATIVE)
 _PAGE_MARK = b"<title>pcadtool: all cases</title>"
 
 
@@ -59,15 +61,7 @@ def is_written(out: Path) -> bool:
 def write(out: Path, rows: Sequence[Row]) -> Path:
     """Write the page and both tables, and return the summary's path."""
     rows = sorted(rows, key=lambda row: (row.identity.case, row.folder))
-    urgent_first = sorted(
-        rows,
-        key=lambda row: (
-            row.status == "retired",
-            row.status == "done",
-            row.summary.score is not None,
-            -(row.summary.score or 0),
-        ),
-    )
+    urgent_first = sorted(rows, key=_urgency)
     write_loose(out / "index.html", render("overview.html", rows=urgent_first), _PAGE_MARK)
     lesions = [
         _cells(row)
@@ -80,6 +74,13 @@ def write(out: Path, rows: Sequence[Row]) -> Path:
     if any(row.summary.gland_volume_ml for row in rows) or _LESIONS.is_written(out):
         _LESIONS.write(out, lesions)
     return _SUMMARY.write(out, [_cells(row) | vars(row.summary) for row in rows])
+
+
+def _urgency(row: Row) -> tuple[float, ...]:
+    """Problems come first. Then the verdict decides, then the reader's category, and only then the model's score."""
+    rank = _URGENT_FIRST.index(row.verdict) if row.verdict else len(_URGENT_FIRST)
+    category = max((lesion.category or 0 for lesion in row.lesions if lesion.status == POSITIVE), default=0)
+    return row.status == "retired", row.status == "done", rank, -category, -(row.summary.score or 0)
 
 
 def _cells(row: Row) -> dict[str, object]:

@@ -16,11 +16,19 @@ from pcadtool.outputs import codes
 from pcadtool.outputs.dicom import DEVICE_UID, Context, person_name
 from pcadtool.results.headers import item
 from pcadtool.results.provenance import Replaced
-from pcadtool.results.review import Signature
+from pcadtool.results.statements import Signature
+from pcadtool.results.terms import EQUIVOCAL, NEGATIVE, NOT_ASSESSED, POSITIVE, Status
+
+_PRESENCE = {
+    POSITIVE: codes.PRESENT,
+    EQUIVOCAL: codes.EQUIVOCAL,
+    NEGATIVE: codes.ABSENT,
+    NOT_ASSESSED: codes.NOT_EVALUATED,
+}
 
 
-def presence(found: bool) -> sr.QualitativeEvaluation:
-    return sr.QualitativeEvaluation(codes.PRESENT if found else codes.ABSENT, codes.NEOPLASM)
+def presence(status: Status) -> sr.QualitativeEvaluation:
+    return sr.QualitativeEvaluation(_PRESENCE[status], codes.NEOPLASM)
 
 
 def tracking(name: str, context: Context) -> sr.TrackingIdentifier:
@@ -50,17 +58,16 @@ def segment(segmentation: Dataset, number: int, context: Context) -> sr.Referenc
     return sr.ReferencedSegment(segmentation.SOPClassUID, segmentation.SOPInstanceUID, number, source_series=series)
 
 
-def comment(group: Any, *texts: str) -> None:
+def comment(group: Any, *texts: str, name: Code = codes.COMMENT) -> None:
     """Add a comment to a measurement group for each text that is not empty."""
     for text in filter(None, texts):
-        group[0].ContentSequence.append(sr.TextContentItem(codes.COMMENT, _printable(text), "CONTAINS"))
+        group[0].ContentSequence.append(sr.TextContentItem(name, _printable(text), "CONTAINS"))
 
 
-def by_reader(name: Code, value: Code, context: Context) -> sr.QualitativeEvaluation:
-    """Return a judgement that is marked as the reader's, not the model's."""
-    assert context.signature
+def by_reader(name: Code, value: Code, author: Signature) -> sr.QualitativeEvaluation:
+    """Return a judgement that is marked as its author's, not the model's."""
     evaluation = sr.QualitativeEvaluation(name, value)
-    evaluation[0].ContentSequence = sr.ContentSequence(_reader(context.signature))
+    evaluation[0].ContentSequence = sr.ContentSequence(_reader(author))
     return evaluation
 
 

@@ -15,6 +15,7 @@ from pcadtool.outputs.exports.overlay import overlay
 from pcadtool.outputs.exports.structures import structures
 from pcadtool.outputs.exports.surfaces import surfaces
 from pcadtool.outputs.mri import captures, objects, plan, reports
+from pcadtool.outputs.mri import document as mri_document
 from pcadtool.outputs.mri import page as mri_page
 from pcadtool.outputs.nifti import nifti
 from pcadtool.outputs.patient import page as patient_page
@@ -23,9 +24,10 @@ from pcadtool.outputs.slides import dicom as slide_dicom
 from pcadtool.outputs.slides import geojson, whole_slide
 from pcadtool.outputs.slides import page as slide_page
 from pcadtool.outputs.slides import reports as slide_reports
+from pcadtool.results import mri_data
 from pcadtool.results.patient import PatientResult
 from pcadtool.results.result import MriResult, Result, SlideResult
-from pcadtool.results.review import REVIEWED_LESIONS
+from pcadtool.results.review import REVIEW_DATA, REVIEWED_LESIONS
 from pcadtool.results.serial import FINDINGS, encode
 from pcadtool.results.volumes import AnatomyResult, HistologyResult, MapsResult, VolumeResult
 from pcadtool.threads import beside
@@ -83,6 +85,8 @@ WRITERS: Sequence[Writer[Any]] = (
     Writer(MriResult, "probability.nii.gz", lambda result: nifti(result.probability)),
     Writer(MriResult, "detections.nii.gz", lambda result: nifti(result.detections)),
     Writer(MriResult, REVIEWED_LESIONS, lambda result: nifti(result.lesion_labels), wanted=lambda r: r.review),
+    Writer(MriResult, REVIEW_DATA, mri_data.pack, second_core=True),
+    Writer(MriResult, "report.txt", mri_document.text),
     Writer(MriResult, "report.html", mri_page.page),
     Writer(MriResult, FINDINGS, encode),
 

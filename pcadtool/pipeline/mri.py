@@ -10,35 +10,36 @@ from dataclasses import dataclass, field, replace
 
 from pydicom import Dataset
 
-from pcadtool.errors import IncompleteStudyError
 from pcadtool.geometry import Volume
 from pcadtool.inputs.cases import Case
 from pcadtool.inputs.cohorts import cells
+from pcadtool.inputs.files.identity import DicomStudy
 from pcadtool.inputs.masks.given_zones import given_zones
 from pcadtool.inputs.studies import EXTRAS, load_study
 from pcadtool.models.account import account
 from pcadtool.models.loader import Model
 from pcadtool.mri import anatomy
 from pcadtool.mri.detection import detect
-from pcadtool.mri.findings import Analysis
 from pcadtool.mri.prepare import Prepared, prepare
-from pcadtool.mri.risk import interpret
+from pcadtool.mri.risk import calibration_of, interpret
 from pcadtool.mri.study import Study
 from pcadtool.mri.zones import find_zones, lacks_zones
 from pcadtool.pipeline.claims import evidence_of, identity_of
 from pcadtool.pipeline.job import RANGES, Job
 from pcadtool.pipeline.models import anatomy_model, detector_model
 from pcadtool.pipeline.planning import check_exports, plan_of
+from pcadtool.pipeline.views import images_of, noted
 from pcadtool.pipeline.work import Kind_co, Stopwatch, Work, fingerprint, placed_digest
 from pcadtool.results.headers import Source, text_of
 from pcadtool.results.identity import Evidence, Identity, geometry_of, iso_date, pixel_digest
-from pcadtool.results.mri import MriImages
+from pcadtool.results.mri import Lesion, MriFindings
 from pcadtool.results.provenance import Provenance, Settings, Summary
 from pcadtool.results.result import MriResult
 from pcadtool.results.volumes import AnatomyResult
 from pcadtool.store.identity import Claim
 
 _DAYS_PER_YEAR = 365.25
+_NO_KINETICS = "Perfusion is not measured"
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Reading:
     provenance: Provenance
     models: Mapping[str, Model] = field(default_factory=dict)
     mask: Volume | None = None  # a user's gland or zones
+    files: DicomStudy | None = None
+    notes: tuple[str, ...] = ()  # on what was asked for and could not be read
 
     @property
     def header(self) -> Dataset | None:
@@ -64,9 +67,6 @@ class Reading:
     def zones(self) -> Volume:
         return find_zones(self.study, self.mask, lambda: self.models["anatomy model"])
 
-    def given_zones(self) -> Volume | None:
-        return self.zones() if self.mask else None
-
     def work(self, compute: Callable[[Stopwatch], Kind_co]) -> Work[Kind_co]:
         return Work(self.identity, self.evidence, self.provenance, self.header, compute)
 
@@ -78,23 +78,54 @@ def detection(case: Case, job: Job, images: Study | None = None) -> Work[MriResu
     def compute(watch: Stopwatch) -> MriResult:
         zones = reading.zones()
         watch.lap("anatomy")
-        prepared = prepare(reading.study, zones)
+        prepared, notes = prepare_study(reading, zones)
         watch.lap("prepare")
-        analysis = detect(prepared, zones, model, job.sections)
-        analysis = analysis._replace(findings=interpret(analysis.findings, model, reading.provenance.settings))
+        findings, maps = detect(prepared, zones, model, job.sections)
+        calibration, settings = calibration_of(model, findings.score), reading.provenance.settings
+        findings = interpret(with_image_numbers(findings, reading.source), calibration, settings)
         watch.lap("detect")
-        return assemble(analysis, prepared, reading)
+        images, not_shown = images_of(reading.study, reading.files, prepared, zones)
+        findings = replace(
+            findings,
+            zones_from="given mask" if settings.given_zones else "model",
+            plan=plan_of(findings, maps, settings),
+            notes=(*notes, *not_shown),
+        )
+        return MriResult(
+            identity=reading.identity,
+            evidence=reading.evidence,
+            provenance=reading.provenance,
+            findings=findings,
+            maps=maps,
+            images=images,
+            source=reading.source,
+            calibration=calibration,
+        )
 
     return reading.work(compute)
+
+
+def prepare_study(reading: Reading, zones: Volume) -> tuple[Prepared, list[str]]:
+    """Return the prepared images and, if --kinetics cannot be served, a sentence that says why."""
+    study, notes = reading.study, list(reading.notes)
+    if study.dynamic and "dce" not in reading.models["detector"].channels:
+        with noted(_NO_KINETICS, notes):
+            return prepare(study, zones), notes
+        study = replace(study, dynamic=None)  # a fault of another series is raised again
+    return prepare(study, zones), notes
 
 
 def read(case: Case, job: Job, *, images: Study | None = None, stored: Provenance | None = None) -> Reading:
     """Read a case for `detect` or, given what produced its stored result, for a review of that."""
     models = {"detector": detector_model(job, "MRI"), "anatomy model": anatomy_model(job)}
-    extras = {*models["detector"].channels, *["dce"] * job.kinetics, *(stored.sources if stored else ())} & {*EXTRAS}
-    study, source = (images, None) if images else load_study(case, job.series, extras=extras)
-    if job.kinetics and study.dynamic is None:
-        raise IncompleteStudyError("there is no axial DCE series; add it to the export, or leave out --kinetics")
+    needed, notes = {*models["detector"].channels} & {*EXTRAS}, list[str]()
+    loaded: tuple[Study, Source | None] | None = (images, None) if images else None
+    if job.kinetics and not loaded:
+        with noted(_NO_KINETICS, notes):
+            loaded = load_study(case, job.series, extras={*needed, "dce"})
+    study, source = loaded or load_study(case, job.series, extras=needed)
+    if job.kinetics and study.dynamic is None and not notes:
+        notes.append(f"{_NO_KINETICS}: there is no axial DCE series.")
     masks = (case.path("zones"), case.path("gland")) if job.cohort_zones else (job.zones,)
     mask = given_zones(study, *masks)
     if mask and not lacks_zones(study, mask):
@@ -114,28 +145,21 @@ def read(case: Case, job: Job, *, images: Study | None = None, stored: Provenanc
         treated=job.treated if treated is None else treated,
     )
     reading = reading_of(case, job, study, source, models, settings, mask)
+    reading = replace(reading, files=case.scanned().study if source else None, notes=tuple(notes))
     return replace(reading, provenance=replace(reading.provenance, models=stored.models)) if stored else reading
 
 
-def assemble(analysis: Analysis, prepared: Prepared, reading: Reading) -> MriResult:
-    """Add to what was measured all that follows from it and from the settings."""
-    settings = reading.provenance.settings
-    findings = replace(analysis.findings, zones_from="given mask" if settings.given_zones else "model")
-    if source := reading.source:
-        numbers = [source.numbers_at(lesion.target_lps_mm) for lesion in findings.lesions]
-        lesions = zip(findings.lesions, numbers, strict=True)
-        findings = replace(
-            findings, lesions=tuple(replace(x, series_number=s, image_number=i) for x, (s, i) in lesions)
-        )
-    findings = replace(findings, plan=plan_of(findings, analysis.maps, settings))
-    return MriResult(
-        identity=reading.identity,
-        evidence=reading.evidence,
-        provenance=reading.provenance,
-        findings=findings,
-        maps=analysis.maps,
-        images=MriImages(t2w=reading.study.t2w, adc=prepared.images["adc"], hbv=prepared.images["hbv"]),
-        source=reading.source,
+def with_image_numbers(findings: MriFindings, source: Source | None) -> MriFindings:
+    """Add the numbers under which a viewer shows each lesion's and candidate's target."""
+    if source is None:
+        return findings
+
+    def numbered(lesion: Lesion) -> Lesion:
+        series, image = source.numbers_at(lesion.target_lps_mm)
+        return replace(lesion, series_number=series, image_number=image)
+
+    return replace(
+        findings, lesions=tuple(map(numbered, findings.lesions)), candidates=tuple(map(numbered, findings.candidates))
     )
 
 

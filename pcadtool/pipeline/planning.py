@@ -28,7 +28,7 @@ def plan_of(findings: MriFindings, maps: MriMaps, settings: Settings) -> Plan | 
 
     return plan_cores(
         maps.zones,
-        maps.lesion_labels.array,
+        maps.positive_labels(findings).array,
         maps.section_labels.array,
         [section.name for section in findings.sections],
         route=settings.plan,

@@ -5,9 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pcadtool.geometry import Grid, Volume
-from pcadtool.results.plan import Plan
-from pcadtool.results.terms import NOT_ASSESSED, Point, Status
+import numpy as np
+
+from pcadtool.geometry import Array, Grid, Volume
+from pcadtool.results.pirads import Scores, size_reminder
+from pcadtool.results.plan import Core, Plan
+from pcadtool.results.statements import Presence
+from pcadtool.results.terms import NEGATIVE, NOT_ASSESSED, POSITIVE, Point, Status
 
 PERIPHERAL, TRANSITION = 1, 2
 ZONE_NAMES = {PERIPHERAL: "peripheral", TRANSITION: "transition"}
@@ -78,10 +82,16 @@ class Kinetics:
 
 @dataclass(frozen=True, kw_only=True)
 class Lesion:
-    """A reported lesion.
+    """A lesion, or a candidate for one.
 
     Parameters
     ----------
+    number
+        Its name in this result, through every review. Numbers can have gaps.
+    status
+        Negative for a candidate, a dropped lesion, and one that a reader calls PI-RADS 1 or 2.
+    probability
+        The model's, whatever a reader says.
     sections
         Those that hold a real part of it, the most involved first.
     suspicion, validation
@@ -96,11 +106,12 @@ class Lesion:
         Of the T2w image that shows the target.
     origin
         Whether the outline is the model's own, or a reader changed or drew it.
-    category
-        The PI-RADS category that a reader assigned. The model gives none.
+    category, scores, extension
+        A reader's PI-RADS category, the scores behind it, and extension beyond the prostate. The model gives none.
     """
 
     number: int
+    status: Status = POSITIVE
     probability: float
     volume_ml: float
     longest_diameter_mm: float
@@ -120,6 +131,16 @@ class Lesion:
     kinetics: Kinetics | None = None
     origin: Origin = "model"
     category: int | None = None
+    scores: Scores | None = None
+    extension: Presence | None = None
+
+    @property
+    def size_reminder(self) -> str:
+        """Return a sentence if PI-RADS's 15 mm rule speaks against the reader's 4 or 5."""
+        score = self.scores.dominant(self.zone) if self.scores else self.category
+        if self.category == 5 and score == 4:  # the reader has applied it
+            return ""
+        return size_reminder(score, self.longest_diameter_mm, extends=self.extension == "present")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,7 +152,7 @@ class Section:
     level
         Empty for the sectors outside the gland.
     status
-        Positive if it holds a real part of a lesion, and equivocal if one only grazes it.
+        Positive if it holds a real part of a positive lesion, and equivocal if one only grazes it.
     reason
         Why it was not assessed.
     probability
@@ -148,6 +169,11 @@ class Section:
     involved_ml: float = 0.0
     target_lps_mm: Point | None = None
 
+    @property
+    def is_missed(self) -> bool:
+        """Whether it is one of the gland's own sections, and could not be assessed."""
+        return self.status == NOT_ASSESSED and self.reason != NOT_SEARCHED
+
 
 @dataclass(frozen=True, kw_only=True)
 class MriFindings:
@@ -155,42 +181,82 @@ class MriFindings:
 
     Parameters
     ----------
+    status, category
+        The verdict: positive, negative or not assessed, and the reader's PI-RADS category of the whole study.
+    overruled
+        Whether the readers' verdict, or their positive lesions, differ from the model's.
     score
-        The highest probability. It is a matter of the images alone.
+        The model's highest probability. It is a matter of the images alone, and no review changes it.
+    candidates
+        Below the threshold, and also worth a look. Their numbers go on from the model's lesions.
+    earlier_plans
+        Those that a review or a rerun has replaced, oldest first. Their cores may have been taken.
     clinical_risk, risk
         Of significant cancer: from age, PSA and gland volume, and from those with the score.
+        There is no `risk` once a reader has overruled the model.
     risk_note
         What the risk assumes, or why there is none.
+    notes
+        On series that the detection does not need, and that could not be used.
     """
 
     modality: Literal["MR"] = "MR"
     conclusion: str
+    status: Status | None = None
+    category: int | None = None
+    overruled: bool = False
     score: float
     threshold: float
     gland_volume_ml: float
     zones_from: Literal["model", "given mask"] = "model"
     diffusion_shift_lps_mm: Point
     lesions: tuple[Lesion, ...]
+    candidates: tuple[Lesion, ...] = ()
     sections: tuple[Section, ...]
     plan: Plan | None = None
+    earlier_plans: tuple[Plan, ...] = ()
     gland: Gland | None = None
     psa_density: float | None = None  # ng/mL per mL
     clinical_risk: float | None = None
     risk: float | None = None
     risk_note: str = ""
     quality: dict[str, SequenceQuality] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.status is None:  # results before schema 3 state none
+            status = POSITIVE if self.positive_lesions else NOT_ASSESSED if self.unassessed else NEGATIVE
+            object.__setattr__(self, "status", status)
+
+    @property
+    def positive_lesions(self) -> list[Lesion]:
+        return [lesion for lesion in self.lesions if lesion.status == POSITIVE]
 
     @property
     def unassessed(self) -> list[Section]:
-        """Return the gland's own sections that could not be assessed."""
-        return [
-            section for section in self.sections if section.status == NOT_ASSESSED and section.reason != NOT_SEARCHED
-        ]
+        return [section for section in self.sections if section.is_missed]
+
+    @property
+    def plans(self) -> tuple[Plan, ...]:
+        return (*self.earlier_plans, *filter(None, [self.plan]))
+
+    def planned_core(self, number: int) -> Core | None:
+        """Return the core of that name, from whichever plan has it."""
+        return next((core for plan in self.plans[::-1] for core in plan.cores if core.number == number), None)
 
     @property
     def caveats(self) -> list[str]:
         """Return the sentences that every report of these findings must carry."""
-        sentences = list(_ALWAYS)
+        return [*self.general_limits, *self.study_limits]
+
+    @property
+    def general_limits(self) -> list[str]:
+        return list(_ALWAYS)
+
+    @property
+    def study_limits(self) -> list[str]:
+        """Return what limits the reading of these very images."""
+        sentences = []
         for reason in dict.fromkeys(section.reason for section in self.unassessed):
             names = ", ".join(section.name for section in self.unassessed if section.reason == reason)
             sentences.append(f"Not assessed ({reason}): {names}.")
@@ -204,7 +270,38 @@ class MriFindings:
         ]
         if missed:
             sentences.append(f"The technical parameters of PI-RADS v2.1 are not all met: {'; '.join(missed)}.")
-        return sentences
+        return [*sentences, *self.notes]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MriBasis:
+    """What any outline is measured on. It is stored, so that a review needs neither the input nor the model.
+
+    Parameters
+    ----------
+    outlines
+        The model's lesions and candidates, by number.
+    adc
+        In µm²/s, and 0 where it was not measured.
+    blind
+        By its reason, where a cancer could have been missed.
+    kinetics
+        Perfusion maps by the names of `Kinetics`, and NaN where there was no signal.
+    """
+
+    outlines: Volume
+    probability: Volume
+    adc: Volume
+    blind: dict[str, Volume]
+    kinetics: dict[str, Volume] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibration:
+    """What the detector's validation says of one study: tallies by suspicion, and its score's weight as evidence."""
+
+    tallies: dict[Suspicion, Tally] = field(default_factory=dict)
+    log_likelihood_ratio: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -217,6 +314,10 @@ class MriMaps:
         PI-CAI's detection map: each lesion, and each weaker candidate, holds its one likelihood.
     lesion_labels, section_labels
         Each lesion's and section's `number`. Sections are drawn inside the gland only.
+    set_aside
+        The outlines of the candidates and the dropped lesions, by number, each on its own part of `grid`.
+    basis
+        None for a loaded result.
     """
 
     grid: Grid
@@ -225,6 +326,13 @@ class MriMaps:
     detections: Volume
     lesion_labels: Volume
     section_labels: Volume
+    set_aside: dict[int, Volume] = field(default_factory=dict)
+    basis: MriBasis | None = None
+
+    def positive_labels(self, findings: MriFindings) -> Volume:
+        """Return `lesion_labels` with only the lesions that a needle should go to."""
+        labels = self.lesion_labels.array
+        return self.lesion_labels.with_array(labels * np.isin(labels, [x.number for x in findings.positive_lesions]))
 
     def on_t2w(self, volume: Volume) -> Volume:
         """The voxels are the same, so interpolation could only add a halo of rounding errors."""
@@ -232,9 +340,35 @@ class MriMaps:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Enhancement:
+    """Some phases of a DCE scan around the gland, for the eye. `signal` is (phase, slice, row, column), in bytes.
+
+    The first phase is from before the contrast came, and `early` is the index of the one that shows early enhancement.
+    """
+
+    grid: Grid
+    signal: Array
+    times_s: tuple[float, ...]
+    early: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class MriImages:
-    """What pictures are drawn from. `adc` (µm²/s) and `hbv` (1 at the gland's median) are aligned to the T2w."""
+    """What pictures are drawn from, each on its own voxels.
+
+    Parameters
+    ----------
+    adc, hbv
+        In µm²/s and in the scanner's units, aligned to the T2w.
+    planes
+        The "sagittal" and "coronal" T2w around the gland, as grey levels in bytes, if the study has them.
+    input_grids
+        Those of the diffusion images before they were aligned. A reader may draw a mask on one.
+    """
 
     t2w: Volume | None
     adc: Volume
     hbv: Volume
+    planes: dict[str, Volume] = field(default_factory=dict)
+    enhancement: Enhancement | None = None
+    input_grids: tuple[Grid, ...] = ()

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from pcadtool.results.terms import Point
 
@@ -14,10 +17,13 @@ HOLE_PITCH_MM = 5.0
 COLUMNS = tuple("AaBbCcDdEeFfG")  # from the patient's right
 ROWS = tuple(f"{1 + step / 2:g}" for step in range(13))  # from the back
 
+_SAME_TRACK_MM = 0.5  # less than a needle is thick
+_TRACK = ("target_lps_mm", "direction_lps", "start_lps_mm", "end_lps_mm", "depth_mm", "off_hole_mm")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Core:
-    """A straight core of tissue, centred on its target."""
+    """A straight core of tissue, centred on its target. Its number never comes to mean another track."""
 
     number: int
     kind: str
@@ -36,6 +42,7 @@ class Core:
     hole: str | None = None
     depth_mm: float | None = None  # of the target, beyond the apex
     off_hole_mm: float | None = None  # from the hole's own track
+    landmark: str = ""  # transrectal: where the target lies, by what ultrasound shows
     note: str = ""
 
     @property
@@ -72,8 +79,37 @@ class Plan:
     notes: tuple[str, ...]
 
     @property
+    def names(self) -> str:
+        """Return the cores' names in short, such as "P1 to P5, P18"."""
+        ranked = enumerate(sorted(core.number for core in self.cores))
+        runs = [[number for _, number in run] for _, run in itertools.groupby(ranked, lambda pair: pair[1] - pair[0])]
+        return ", ".join(f"P{run[0]}" + f" to P{run[-1]}" * (len(run) > 1) for run in runs)
+
+    @property
     def summary(self) -> str:
         kinds = [core.kind for core in self.cores]
         words = {UNASSESSED: "for sections that were not assessed"}
         counts = ", ".join(f"{kinds.count(kind)} {words.get(kind, kind)}" for kind in KINDS if kind in kinds)
         return f"{len(kinds)} {self.route} cores: {counts}"
+
+
+def continued(plan: Plan | None, before: Sequence[Plan]) -> tuple[Plan | None, tuple[Plan, ...]]:
+    """Name a new plan's cores so that none clashes with a plan before it. Return it, and the earlier plans.
+
+    A pot may already bear an earlier core's name. So that name goes only to the same track, taken for the same reason.
+    """
+    if plan:
+        named = {core.number: core for each in before for core in each.cores}  # 0.3.0 reused names; the last one holds
+        free = itertools.count(max(named, default=0) + 1)
+        cores = [_as_before(core, named.values()) or replace(core, number=next(free)) for core in plan.cores]
+        plan = replace(plan, cores=tuple(cores))
+    return plan, tuple(each for each in before if each != plan)
+
+
+def _as_before(core: Core, earlier: Iterable[Core]) -> Core | None:
+    """Return the core on the very track, and under the name, of an earlier one that it only repeats."""
+    for old in earlier:
+        apart_mm = max(math.dist(core.start_lps_mm, old.start_lps_mm), math.dist(core.end_lps_mm, old.end_lps_mm))
+        if apart_mm < _SAME_TRACK_MM and (core.kind, core.site, core.hole) == (old.kind, old.site, old.hole):
+            return replace(core, **{name: getattr(old, name) for name in ("number", *_TRACK)})
+    return None

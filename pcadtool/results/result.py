@@ -12,9 +12,9 @@ from pcadtool.errors import UsageError
 from pcadtool.geometry import Volume
 from pcadtool.results.headers import Source
 from pcadtool.results.identity import Evidence, Identity
-from pcadtool.results.mri import Lesion, MriFindings, MriImages, MriMaps, Section
+from pcadtool.results.mri import Calibration, Lesion, MriFindings, MriImages, MriMaps, Section
 from pcadtool.results.provenance import Provenance, Summary
-from pcadtool.results.review import Review
+from pcadtool.results.review import Review, Statements
 from pcadtool.results.slides import Region, SlideFindings, SlideImages, SlideMaps, SlideSection
 from pcadtool.results.terms import EQUIVOCAL, NEGATIVE, NOT_ASSESSED, POSITIVE, Status
 
@@ -71,6 +71,15 @@ class Record(Result, Generic[Findings]):
     review: Review[Findings] | None = None
 
     @property
+    def statements(self) -> Statements:
+        return self.review.statements if self.review else Statements()
+
+    @property
+    def model_findings(self) -> Findings:
+        """Return what the model said, before any review."""
+        return self.review.model if self.review else self.findings
+
+    @property
     def score(self) -> float:
         return self.findings.score
 
@@ -84,16 +93,17 @@ class Record(Result, Generic[Findings]):
         if isinstance(findings, SlideFindings):
             statuses = {section.status for section in findings.sections}
             return next((status for status in (POSITIVE, EQUIVOCAL, NOT_ASSESSED) if status in statuses), NEGATIVE)
-        return POSITIVE if findings.lesions else NOT_ASSESSED if findings.unassessed else NEGATIVE
+        return computed(findings.status)
 
     @property
     def summary(self) -> Summary:
         findings = self.findings
         is_unread = isinstance(findings, SlideFindings) and self.verdict == NOT_ASSESSED
+        is_overruled = isinstance(findings, MriFindings) and findings.overruled
         return Summary(
             conclusion=findings.conclusion,
-            score=None if is_unread else findings.score,  # a low score would read as a negative
-            lesions=len(findings.lesions),
+            score=None if is_unread or is_overruled else findings.score,  # it would read as the verdict
+            lesions=len(findings.positive_lesions if isinstance(findings, MriFindings) else findings.lesions),
             gland_volume_ml=findings.gland_volume_ml if isinstance(findings, MriFindings) else None,
         )
 
@@ -105,6 +115,7 @@ class MriResult(Record[MriFindings]):
     maps: MriMaps
     images: MriImages | None = None
     source: Source | None = None
+    calibration: Calibration = field(default_factory=Calibration)
 
     @property
     def header(self) -> Dataset | None:
@@ -113,6 +124,12 @@ class MriResult(Record[MriFindings]):
     @property
     def lesions(self) -> tuple[Lesion, ...]:
         return self.findings.lesions
+
+    @property
+    def all_lesions(self) -> list[Lesion]:
+        """Return the lesions, the candidates and the dropped lesions, by number."""
+        dropped = self.review.dropped_lesions if self.review else ()
+        return sorted((*self.lesions, *self.findings.candidates, *dropped), key=lambda lesion: lesion.number)
 
     @property
     def sections(self) -> tuple[Section, ...]:

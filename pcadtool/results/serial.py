@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from pcadtool.results import earlier_review
 from pcadtool.results.identity import Identity
 from pcadtool.results.mri import MriFindings
 from pcadtool.results.provenance import Provenance
@@ -16,7 +17,7 @@ from pcadtool.results.review import Review
 from pcadtool.results.slides import SlideFindings
 
 FINDINGS = "findings.json"
-SCHEMA = 2
+SCHEMA = 3
 AnyRecord = Record[MriFindings] | Record[SlideFindings]
 
 
@@ -40,12 +41,14 @@ def encode(record: AnyRecord) -> bytes:
 
 
 def decode(text: bytes) -> AnyRecord:
-    """Read any released schema: a later one only adds keys. Raise ValueError for anything else."""
+    """Read any released schema. Raise ValueError for anything else."""
     try:
         head = msgspec.json.decode(text, type=_Head)
         if head.schema > SCHEMA:
             raise NewerSchemaError(f"it has schema {head.schema}, newer than {SCHEMA}")
         content = msgspec.json.decode(text)
+        if head.schema == 2 and content.get("review"):
+            earlier_review.convert(content)
         kind: Any = SlideFindings if head.modality == "SM" else MriFindings
         provenance = msgspec.convert(content, Provenance)
         record: AnyRecord = Record(
@@ -54,7 +57,7 @@ def decode(text: bytes) -> AnyRecord:
             review=msgspec.convert(content.get("review"), Review[kind] | None, str_keys=True),
             provenance=replace(provenance, revision=provenance.revision or provenance.fingerprint),
         )
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, LookupError, TypeError, AttributeError) as error:
         raise ValueError(str(error)) from error
     return record
 

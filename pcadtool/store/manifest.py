@@ -14,7 +14,7 @@ from pcadtool.results.identity import Evidence, Identity
 from pcadtool.results.provenance import Replaced, Summary
 
 MANIFEST = ".pcadtool.json"
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -25,7 +25,7 @@ from pcadtool.store.stored import DAMAGE
 def mri_maps(folder: Path, findings: MriFindings, provenance: Provenance, *, reviewed: bool) -> MriMaps:
     whole = read_volume_file(folder / "zones.nii.gz", labels=True)
     signed = read_volume_file(folder / REVIEWED_LESIONS, labels=True) if reviewed else None
-    grid = report_grid(whole, signed)
+    grid = report_grid(whole, *filter(None, [signed]))
     zones = whole.resample(grid)
     probability, detections = (
         read_volume_file(folder / f"{name}.nii.gz").resample(grid, nearest=True)

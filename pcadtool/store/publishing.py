@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import itertools
 import re
@@ -12,8 +13,10 @@ from pathlib import Path
 from pcadtool.errors import InputError, OutputError, UsageError
 from pcadtool.inputs.cases import Case
 from pcadtool.results.identity import Evidence
+from pcadtool.results.mri import MriFindings
+from pcadtool.results.plan_history import after_earlier_runs
 from pcadtool.results.provenance import Provenance, Replaced
-from pcadtool.results.result import Record, Result
+from pcadtool.results.result import MriResult, Record, Result
 from pcadtool.store import folders, marks, owed, stored
 from pcadtool.store.identity import Claim, misfiled, same_case
 from pcadtool.store.manifest import Manifest, is_intact, read_manifest, results_in
@@ -185,6 +188,8 @@ def _contents(place: Place, result: Result) -> tuple[dict[str, bytes], Manifest]
     from pcadtool.outputs.table import files_of
 
     earlier, provenance = place.earlier, result.provenance
+    if isinstance(result, MriResult) and result.review is None:
+        result = after_earlier_runs(result, _earlier_findings(place))
     # A lost file is written again under its UIDs. A void result needs new ones, since it may have been withdrawn.
     if earlier and earlier.fingerprint == provenance.fingerprint and not marks.is_void(place.folder):
         provenance = replace(provenance, revision=earlier.revision, replaces=earlier.replaces)
@@ -212,6 +217,14 @@ def _contents(place: Place, result: Result) -> tuple[dict[str, bytes], Manifest]
         summary=result.summary,
     )
     return files_of(replace(result, provenance=provenance)), manifest
+
+
+def _earlier_findings(place: Place) -> Iterator[MriFindings]:
+    """Yield what the case's earlier results found. A damaged one is no reason to refuse the run that mends it."""
+    for folder in (*place.outdated, *[place.folder] * bool(place.earlier)):
+        with contextlib.suppress(InputError):
+            if isinstance(findings := stored.read_record(folder).findings, MriFindings):
+                yield findings
 
 
 def write_result(result: Result, out: Path) -> Path:

@@ -6,6 +6,7 @@ import contextlib
 import tempfile
 import zipfile
 import zlib
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,13 +20,13 @@ from pcadtool.inputs.dicom import headers
 from pcadtool.inputs.dicom.copied import dataset_of
 from pcadtool.inputs.files.listing import File
 from pcadtool.inputs.volumes.files import read_volume_file
-from pcadtool.results import serial
+from pcadtool.results import mri_data, serial
 from pcadtool.results.identity import Evidence, Identity
 from pcadtool.results.mri import MriFindings
 from pcadtool.results.patient import PATIENT_SCHEMA, PatientFindings, PatientResult
 from pcadtool.results.provenance import Provenance
-from pcadtool.results.result import MriResult, Result, SlideResult
-from pcadtool.results.review import DETECTED
+from pcadtool.results.result import MriResult, Result, SlideResult, computed
+from pcadtool.results.review import DETECTED, REVIEW_DATA
 from pcadtool.results.volumes import AnatomyResult, HistologyResult, MapsResult
 from pcadtool.store import earlier
 from pcadtool.store.identity import Claim
@@ -89,13 +90,44 @@ def load_unreviewed(folder: Path) -> MriResult | SlideResult:
     """Return a result as the model wrote it, whether or not a reader has changed it since."""
     if _record(folder).review is None:
         return load_detection(folder)
+    with _kept(folder / DETECTED) as archive, tempfile.TemporaryDirectory() as scratch:
+        needed = (MANIFEST, ".json", ".nii.gz", "probability.dcm")
+        archive.extractall(scratch, [name for name in archive.namelist() if name.endswith(needed)])
+        return replace(load_detection(Path(scratch)), folder=folder, out_of_date=out_of_date(folder))
+
+
+def read_earlier_records(folder: Path) -> Iterator[serial.AnyRecord]:
+    """Yield a signed result as the model wrote it, and as each earlier review left it."""
+    if review := _record(folder).review:
+        for name in (DETECTED, *(f"review-{number}.zip" for number in range(1, len(review.earlier) + 1))):
+            with _kept(folder / name) as archive:
+                yield serial.decode(archive.read(serial.FINDINGS))
+
+
+def read_review_data(folder: Path) -> bytes | None:
+    """Return None for a result of release 0.3.0 or earlier, which has none."""
+    manifest = read_manifest(folder)
+    if manifest is None or REVIEW_DATA not in manifest.files:
+        return None
+    if not is_as_written(folder, manifest, REVIEW_DATA):
+        raise InputError(f"{folder / REVIEW_DATA} is missing or damaged; put it back from a backup")
+    return (folder / REVIEW_DATA).read_bytes()
+
+
+def with_images(loaded: MriResult) -> MriResult:
+    """Return a loaded result with its images, their headers and its basis, if it has stored them."""
+    folder = computed(loaded.folder)
+    content = read_review_data(folder)
+    return mri_data.restored(loaded, content, read_header(folder)) if content else loaded
+
+
+@contextlib.contextmanager
+def _kept(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
-        with zipfile.ZipFile(folder / DETECTED) as archive, tempfile.TemporaryDirectory() as scratch:
-            needed = (MANIFEST, ".json", ".nii.gz", "probability.dcm")
-            archive.extractall(scratch, [name for name in archive.namelist() if name.endswith(needed)])
-            return replace(load_detection(Path(scratch)), folder=folder, out_of_date=out_of_date(folder))
+        with zipfile.ZipFile(path) as archive:
+            yield archive
     except (FileNotFoundError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{folder / DETECTED} is missing or damaged; put it back from a backup") from error
+        raise InputError(f"{path} is missing or damaged; put it back from a backup") from error
 
 
 def read_record(folder: Path) -> serial.AnyRecord:

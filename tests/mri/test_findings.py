@@ -14,8 +14,10 @@ from pcadtool.mri.detection import detect
 from pcadtool.mri.diffusion import compute_high_b, fit_adc
 from pcadtool.mri.findings import describe, measure
 from pcadtool.mri.involvement import held_sections
-from pcadtool.mri.lesions import with_index
 from pcadtool.mri.methods.scores import OperatingPoint, probabilities
+from pcadtool.results.outlines import runs_of
+from pcadtool.results.review import Statements
+from pcadtool.results.statements import AboutLesion
 from tests.support.masks import dice
 from tests.support.prepared import prepared_phantom
 
@@ -175,20 +177,18 @@ def test_a_grazed_section_holds_no_real_part(columns, held):
 
 
 def test_a_readers_outline_is_kept_and_not_contradicted(analysed):
-    prepared, zones, (found, maps) = analysed
+    _, zones, (found, maps) = analysed
     drawn = np.zeros(maps.zones.grid.shape, np.uint8)
     drawn[8, 25, 15:17] = 1
-    findings, reviewed = measure(
-        prepared, maps.probability, zones, found.threshold, "pirads", maps.zones.with_array(drawn)
-    )
-    assert (reviewed.lesion_labels.array == drawn).all()
+    runs = runs_of(maps.zones.with_array(drawn).resample(zones.grid.upright()).array)
+    stated = {lesion.number: AboutLesion(kept=False) for lesion in found.lesions} | {20: AboutLesion(outline=runs)}
+    (findings, reviewed), _ = measure(maps.basis, zones, found.threshold, "pirads", Statements(lesions=stated))
+    assert (reviewed.lesion_labels.array == 20 * drawn).all()
     assert (findings.lesions[0].side, findings.lesions[0].suspicion) == ("right", None)
     assert {x.probability for x in findings.sections if x.status == "positive"} == {None}
     assert {(x.status, x.probability) for x in findings.sections if x.name in found.lesions[0].sections} == {
         ("negative", None)
     }
-    both = with_index([found.lesions[0], replace(findings.lesions[0], category=4)])
-    assert [lesion.index for lesion in both] == [False, True]
 
 
 def test_a_lesion_scores_in_a_study_as_in_its_slice(analysed):

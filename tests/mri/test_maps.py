@@ -91,7 +91,7 @@ def test_motion_between_phases_is_undone(phantom):
     assert after < 0.3 * before
 
 
-def test_detect_reads_dce_only_when_asked(phantom, pristine, study, tmp_path):
+def test_detect_measures_perfusion_only_when_asked(phantom, pristine, study, tmp_path):
     source = write_study([*pristine, *scans.dce(phantom), *scans.t1_series(phantom)], tmp_path / "in")
     plain = detect(source, tmp_path / "plain").findings
     assert plain["lesions"][0]["kinetics"] is None
@@ -105,7 +105,7 @@ def test_detect_reads_dce_only_when_asked(phantom, pristine, study, tmp_path):
     assert "Ktrans" in (found.folder / "report.html").read_text()
     assert "Ktrans" in call("dsrdump", found.folder / "report.dcm").out
     assert_valid_dicom(found.folder)
-    assert "no axial DCE" in refusal(study, tmp_path / "out", "--kinetics")
+    assert "no axial DCE" in detect(study, tmp_path / "out", "--kinetics").findings["notes"][0]
 
 
 def test_real_ktrans_ranks_like_the_published_map(data, tmp_path):

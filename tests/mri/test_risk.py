@@ -7,7 +7,7 @@ from scipy import special
 from pcadtool.models.card import Validation
 from pcadtool.models.clinical import clinical_model
 from pcadtool.models.loader import bundled_model
-from pcadtool.mri.risk import interpret
+from pcadtool.mri.risk import calibration_of, interpret
 from pcadtool.results.mri import Gland, Lesion, MriFindings, Section, Tally
 from pcadtool.results.provenance import Settings
 from pcadtool.training.mri.clinical import fit_clinical, read_visits
@@ -32,7 +32,7 @@ def model(evidence=(1.0, 0.5), **changes):
 
 
 def meaning(findings=FINDINGS, **stated):
-    return interpret(findings, model(), Settings(**{"psa": 8, "age": 65} | stated))
+    return interpret(findings, calibration_of(model(), findings.score), Settings(**{"psa": 8, "age": 65} | stated))
 
 
 def test_the_images_multiply_the_clinical_odds():
@@ -53,7 +53,8 @@ def test_risk_rises_with_psa_age_and_score_and_falls_with_volume():
         (lambda: meaning(psa=None), None, "without a PSA"),
         (lambda: meaning(treated=True), 0.2, "after treatment"),
         (lambda: meaning(replace(FINDINGS, gland=replace(GLAND, whole=False))), None, "whole gland"),
-        (lambda: interpret(FINDINGS, model(evidence=None), Settings(psa=8)), 0.2, "not calibrated"),
+        (lambda: interpret(FINDINGS, calibration_of(model(None), 0.5), Settings(psa=8)), 0.2, "not calibrated"),
+        (lambda: meaning(replace(FINDINGS, overruled=True)), 0.2, "overruled"),
     ],
 )
 def test_no_risk_is_given_where_it_would_mislead(found, density, why):
@@ -77,7 +78,8 @@ def test_a_lesion_gets_the_share_of_its_own_suspicion():
     sizes = {"probability": 0.6, "volume_ml": 1, "longest_diameter_mm": 9, "adc_mean_um2_s": 800}
     lesion = Lesion(number=1, zone="", side="", sections=(), target_lps_mm=(0, 0, 0), suspicion="high", **sizes)
     validated = model(validation=Validation(cases=9, patients=9, suspicion={"high": tally}))
-    found = interpret(replace(FINDINGS, lesions=(lesion, replace(lesion, suspicion="low"))), validated, Settings())
+    findings = replace(FINDINGS, lesions=(lesion, replace(lesion, suspicion="low")))
+    found = interpret(findings, calibration_of(validated, 0.6), Settings())
     assert [lesion.validation for lesion in found.lesions] == [tally, None]
 
 

@@ -56,7 +56,13 @@ def is_within(then, now):
 @pytest.mark.parametrize("folder", sorted(FIXTURES.glob("result-2*")), ids=lambda folder: folder.name)
 def test_a_stored_result_opens_whole(folder):
     result = pcadtool.load(folder)
-    assert is_within(json.loads((folder / "findings.json").read_text()), json.loads(serial.encode(result)))
+    then = json.loads((folder / "findings.json").read_text())
+    if review := then["review"]:  # its edits are statements now
+        categories = {str(n): stated.category for n, stated in result.statements.lesions.items()}
+        scores = {str(n): stated.gleason for n, stated in result.statements.sections.items()}
+        assert (review.pop("categories"), review.pop("gleason"), review.pop("outlines")) == (categories, scores, None)
+        assert review.pop("model_numbers") == [x.number for x in result.review.model.lesions if not scores]
+    assert is_within(then | {"schema": serial.SCHEMA}, json.loads(serial.encode(result)))
     assert result.probability.array.max() == pytest.approx(result.score, abs=0.01)
     assert stored.load_unreviewed(folder).findings == (result.review.model if result.review else result.findings)
 
@@ -74,7 +80,8 @@ def test_stored_reviews_are_combined_and_never_replaced(first, tmp_path):
 
 def test_stored_edits_name_their_result():
     edits = read_edits(FIXTURES / "edits-1.json")
-    assert (edits.revision, edits.category) == (pcadtool.load(FIXTURES / "result-2").provenance.revision, {1: 4})
+    assert edits.revision == pcadtool.load(FIXTURES / "result-2").provenance.revision
+    assert edits.lesions == {1: {"category": 4}}
 
 
 @pytest.mark.parametrize("version", range(1, state.VERSION + 1))

@@ -54,6 +54,23 @@ class Gland:
             points_mm.shape[:-1]
         )
 
+    def leftward_mm(self, point_mm: Array) -> float:
+        """Return how far a point lies to the left of the midline at its own height."""
+        return float(point_mm[LEFT] - np.interp(point_mm[UP], self.urethra_mm[:, UP], self.urethra_mm[:, LEFT]))
+
+    def landmark(self, point_mm: Array) -> str:
+        """Say where a point lies by what ultrasound shows: the apex, the midline and the capsule behind it."""
+        offsets_mm = self.voxels_mm - point_mm
+        across_mm = np.linalg.norm(offsets_mm[:, [UP, LEFT]], axis=1)
+        column = across_mm <= across_mm.min() + self.grid.spacing_mm[1:].min() / 2
+        forward_mm = offsets_mm[column, BACK].max() + self.grid.spacing_mm[1] / 2
+        distances = (
+            (point_mm[UP] - self.apex_mm, "above", "below", "the apex"),
+            (self.leftward_mm(point_mm), "left of", "right of", "the midline"),
+            (forward_mm, "in front of", "behind", "the posterior capsule"),
+        )
+        return ", ".join(f"{abs(mm):.0f} mm {ahead if mm >= 0 else back} {what}" for mm, ahead, back, what in distances)
+
     def _urethra(self) -> Array:
         """Return points along the midline, from below the apex to the bladder neck."""
         up, back, left = self.voxels_mm.T

@@ -173,17 +173,19 @@ class _Planner:
         gland, needle = self.gland, choice.needle
         (target_mm,), (direction,) = needle.targets_mm, needle.directions
         crossed = np.bincount(gland.read(section_labels, needle.points_mm[0]))[1:]
-        midline_mm = np.interp(target_mm[UP], gland.urethra_mm[:, UP], gland.urethra_mm[:, LEFT])
         slice_mm = gland.grid.spacing_mm[0]
         level = level_of((target_mm[UP] - gland.apex_mm + 1e-3) // slice_mm, round(gland.length_mm / slice_mm))
         hole, depth_mm, off_hole_mm = self.route.hole(target_mm) or (None, None, None)
         beyond = "The target lies beyond the template's edge." * ((off_hole_mm or 0) > HOLE_PITCH_MM * 0.75)
+        in_gland_mm = CORE_LENGTH_MM - float(needle.outside_mm[0])
+        share = f"Only {in_gland_mm:.0f} mm of it lies" if in_gland_mm else "None of it lies"
+        outside = f"{share} in the outlined gland; check what else is in its way." * (in_gland_mm < CORE_LENGTH_MM / 2)
         return Core(
             number=number,
             kind=choice.kind,
             site=choice.site,
             lesion=choice.lesion,
-            side="left" if target_mm[LEFT] >= midline_mm else "right",
+            side="left" if gland.leftward_mm(target_mm) >= 0 else "right",
             level=LEVELS[level],
             sections=tuple(section_names[index] for index in np.argsort(-crossed, kind="stable") if crossed[index]),
             target_lps_mm=_point(gland.to_patient(target_mm)),
@@ -191,12 +193,13 @@ class _Planner:
             start_lps_mm=_point(gland.to_patient(target_mm - direction * CORE_LENGTH_MM / 2)),
             end_lps_mm=_point(gland.to_patient(target_mm + direction * CORE_LENGTH_MM / 2)),
             length_mm=CORE_LENGTH_MM,
-            in_gland_mm=CORE_LENGTH_MM - float(needle.outside_mm[0]),
+            in_gland_mm=in_gland_mm,
             urethra_distance_mm=round(float(needle.urethra_mm[0]), 1),
             hole=hole,
             depth_mm=depth_mm,
             off_hole_mm=off_hole_mm,
-            note=f"{choice.note} {beyond}".strip(),
+            landmark="" if hole else gland.landmark(target_mm),
+            note=" ".join(filter(None, (choice.note, outside, beyond))),
         )
 
     def _length_in(self, mask: Array, needles: Needles) -> Array:

@@ -27,7 +27,10 @@ _RESCALED_MAX = 4000
 def overlay(result: MriResult) -> dict[int, bytes]:
     context, t2w = StackContext.of(result), computed(computed(result.images).t2w)
     pixels = _stored(context.on_grid(t2w))
-    gland, lesions = context.on_grid(result.maps.zones) > 0, context.on_grid(result.maps.lesion_labels)
+    gland, lesions = (
+        context.on_grid(result.maps.zones) > 0,
+        context.on_grid(result.maps.positive_labels(result.findings)),
+    )
     window = max(float(np.percentile(pixels[bounding_box(gland)], 99.5)) * 1.2, 1)  # leaves the lines the brightest
     _burn_in(pixels, gland, lesions, context.grid.spacing_mm[1:].min(), max(int(pixels.max()), round(window)))
     files = {}

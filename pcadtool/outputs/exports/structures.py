@@ -45,7 +45,7 @@ def _structures(result: MriResult) -> Iterator[Structure]:
     for value, name in ZONE_NAMES.items():
         if (zone := zones.with_array(zones.array == value)).array.any():
             yield Structure(f"{name.capitalize()} zone", "ORGAN", ZONE_COLOURS[value], zone, algorithm=algorithm)
-    for lesion in result.lesions:
+    for lesion in result.findings.positive_lesions:
         mask, place = labels.array == lesion.number, f"{lesion.side} {lesion.zone} zone"
         algorithm = ALGORITHM_TYPES[lesion.origin]
         yield Structure(f"Lesion {lesion.number}", "GTV", LESION_COLOUR, labels.with_array(mask), place, algorithm)

@@ -13,7 +13,8 @@ _LEVEL = 0.49  # at one half exactly, voxels that touch by an edge would give a 
 
 def surfaces(result: MriResult) -> dict[str, bytes]:
     zones, labels = result.maps.zones, result.maps.lesion_labels.array
-    masks = {"gland": zones.array > 0} | {f"lesion-{x.number}": labels == x.number for x in result.lesions}
+    lesions = {f"lesion-{x.number}": labels == x.number for x in result.findings.positive_lesions}
+    masks = {"gland": zones.array > 0} | lesions
     return {name: stl(zones.with_array(mask), name) for name, mask in masks.items()}
 
 

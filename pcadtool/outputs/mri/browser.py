@@ -59,7 +59,7 @@ def browser(result: MriResult) -> Browser:
         slices.append(Slice(Image.fromarray(pixels), gland, marks, caption))
     places = {lesion.number: round(view.to_index(lesion.target_lps_mm)[0]) for lesion in result.lesions}
     names = [SEQUENCE_NAMES[role] for role in panels]
-    return Browser(names, slices, places, places.get(1, round(middle[0])))
+    return Browser(names, slices, places, next(iter(places.values()), round(middle[0])))
 
 
 def _marks(labels: Volume, index: int, view: Grid) -> list[Mark]:

@@ -15,15 +15,16 @@ from pcadtool.results.result import MriResult
 def secondary_captures(result: MriResult) -> dict[int, bytes]:
     """Return one series: the diagram, then the key images."""
     captions = [
-        f"Lesion {x.number}: {x.side} {x.zone} zone, probability {x.probability:.0%}, {x.volume_ml:.2f} ml"
+        f"Lesion {x.number}: {x.side} {x.zone} zone, {x.volume_ml:.2f} ml, "
+        + (f"PI-RADS {x.category}" if x.category else f"the model's probability {x.probability:.0%}")
         for x in result.lesions
-    ] or ["The slice with the highest score"]
+    ] or ["The slice with the model's highest score"]
     pictures = [
-        (result.conclusion.capitalize(), section_diagram(result)),
+        (result.conclusion[0].upper() + result.conclusion[1:], section_diagram(result)),
         *zip(captions, key_images(result), strict=True),
     ]
     if plan := result.findings.plan:
-        pictures.append((plan.summary, plan_diagram(plan, result.maps)))
+        pictures.append((plan.summary, plan_diagram(result)))
     context, encoded = StackContext.of(result), {}
     for number, (caption, picture) in enumerate(pictures, 1):
         framed = ImageOps.expand(picture, (0, 30, 0, 24), "black")

@@ -47,7 +47,7 @@ def section_diagram(result: MriResult) -> Image.Image:
         for number in np.unique(labels[labels > 0]):
             section = findings.sections[number - 1]
             row, column = np.median(np.argwhere(labels == number), axis=0)
-            scored = section.status in (POSITIVE, EQUIVOCAL) and section.probability is not None
+            scored = section.status in (POSITIVE, EQUIVOCAL) and section.probability is not None and not result.review
             score = f"\n{section.probability:.0%}" if scored else ""
             draw.text((column, row), (names[number - 1].part + score).strip(), "black", font(13), "mm", 0, "center")
         picture.paste(panel, (level * WIDTH_PX, 0))

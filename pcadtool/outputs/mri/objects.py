@@ -7,6 +7,7 @@ from pydicom.sr.coding import Code
 
 from pcadtool.outputs import codes
 from pcadtool.outputs.dicom import StackContext
+from pcadtool.outputs.mri.pictures import lesion_colour
 from pcadtool.outputs.parametric_map import PROBABILITY, parametric_map
 from pcadtool.outputs.pictures import LESION_COLOUR, STATUS_COLOURS, Colour
 from pcadtool.outputs.segmentation import Segment, segmentation, zone_segmentation
@@ -19,12 +20,12 @@ ALGORITHM_TYPES = {"model": "AUTOMATIC", "changed": "SEMIAUTOMATIC", "drawn": "M
 
 def lesions(result: MriResult) -> bytes:
     """A SEG needs a segment, so a negative study gets an empty one that says so."""
-    kind = (codes.ABNORMAL_STRUCTURE, codes.LESION, LESION_COLOUR)
+    kind = (codes.ABNORMAL_STRUCTURE, codes.LESION)
     segments = [
-        Segment(lesion.number, name, *kind, name, ALGORITHM_TYPES[lesion.origin])
+        Segment(lesion.number, name, *kind, lesion_colour(lesion), name, ALGORITHM_TYPES[lesion.origin])
         for lesion in result.lesions
         for name in [f"Lesion {lesion.number}"]
-    ] or [Segment(1, "No lesion detected", *kind)]
+    ] or [Segment(1, "No lesion detected", *kind, LESION_COLOUR)]
     return segmentation("lesions", 1, result.maps.lesion_labels, segments, StackContext.of(result))
 
 

@@ -17,14 +17,14 @@ from pcadtool.results.result import MriResult, computed
 
 def plan_csv(result: MriResult) -> bytes:
     plan = computed(result.findings.plan)
-    rows = [_row(core) | {"route": plan.route, "case": result.case} for core in plan.cores]
+    rows = [_row(core) | {"route": plan.route, "case": result.case, "landmark": core.landmark} for core in plan.cores]
     return csv_bytes(list(rows[0]), rows)
 
 
 def plan_values(result: MriResult) -> dict[str, object]:
     """Return what the template plan.html needs."""
     plan = result.findings.plan
-    return {"plan": plan, "plan_diagram": plan and plan_diagram(plan, result.maps), "core_colours": CORE_COLOURS}
+    return {"plan": plan, "plan_diagram": plan and plan_diagram(result), "core_colours": CORE_COLOURS}
 
 
 def plan_groups(plan: Plan | None, context: StackContext) -> list[Any]:
@@ -73,7 +73,7 @@ def _core_group(core: Core, context: StackContext) -> Any:
         measurements=[reports.measurement(codes.CORE_LENGTH, core.length_mm, codes.MILLIMETRE)],
     )
     words = [f"Core {core.label}: {core.kind}, {core.site}"]
-    words += [f"hole {core.hole}, {core.depth_mm:.0f} mm beyond the apex"] if core.hole else []
+    words += [f"hole {core.hole}, {core.depth_mm:.0f} mm beyond the apex"] if core.hole else [core.landmark]
     words.append("target L {:.1f}, P {:.1f}, S {:.1f} mm".format(*core.target_lps_mm))
     words.append("direction L {:.2f}, P {:.2f}, S {:.2f}".format(*core.direction_lps))
     reports.comment(group, f"{'; '.join(words)}. {core.note}".strip())

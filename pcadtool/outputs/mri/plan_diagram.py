@@ -24,6 +24,7 @@ from pcadtool.results.plan import (
     Core,
     Plan,
 )
+from pcadtool.results.result import MriResult, computed
 from pcadtool.results.schemes import LEVELS, level_of
 
 CORE_COLOURS: dict[str, Colour] = {
@@ -41,9 +42,10 @@ _VIEW_MM, _MARGIN_MM = 0.5, 7.0
 _UP, _BACK, _LEFT = range(3)
 
 
-def plan_diagram(plan: Plan, maps: MriMaps) -> Image.Image:
+def plan_diagram(result: MriResult) -> Image.Image:
+    plan, maps = computed(result.findings.plan), result.maps
     view = _view(plan, maps)
-    zones, lesions = maps.zones.resample(view).array, maps.lesion_labels.resample(view).array
+    zones, lesions = maps.zones.resample(view).array, maps.positive_labels(result.findings).resample(view).array
     (filled,) = np.nonzero(zones.any(axis=(1, 2)))
     levels = level_of(np.arange(len(zones)) - filled[0], int(np.ptp(filled)) + 1)
     urethra = view.to_index(plan.urethra_lps_mm)
@@ -55,7 +57,7 @@ def plan_diagram(plan: Plan, maps: MriMaps) -> Image.Image:
         panel.fill(2 * (zones[third] == TRANSITION).sum(axis=0) > len(filled) / 3, _TRANSITION)
         cores = [core for core in plan.cores if core.level == LEVELS[level]]
         aimed_at = np.isin(lesions, [core.lesion for core in cores if core.lesion])
-        panel.fill(lesions[third].any(axis=0) | aimed_at.any(axis=0), _LESION, CORE_COLOURS[TARGETED])
+        panel.lesions(lesions * (aimed_at | third[:, None, None]), _UP)
         if plan.route == TRANSPERINEAL:
             panel.template(plan.origin_lps_mm)
         panel.line(
@@ -65,7 +67,7 @@ def plan_diagram(plan: Plan, maps: MriMaps) -> Image.Image:
         panels.append(panel)
     panel = _Panel(view, (_BACK, _UP), px_per_mm, "From the patient's left", "AP")
     panel.fill(zones.max(axis=2) > 0, _GLAND, _EDGE)
-    panel.fill(lesions.max(axis=2) > 0, _LESION, CORE_COLOURS[TARGETED])
+    panel.lesions(lesions, _LEFT)
     panel.line(urethra, _URETHRA, 8)
     panel.cores(plan.cores, numbered=False)
     picture = Image.new("RGB", (2 * _PANEL_PX[0], 2 * _PANEL_PX[1]))
@@ -100,6 +102,23 @@ class _Panel:
     def fill(self, mask: Array, colour: Colour, edge: Colour | None = None) -> None:
         for ring in outlines(mask):
             self._draw.polygon(self._to_px(ring).ravel().tolist(), colour, edge)
+
+    def lesions(self, labels: Array, along: int) -> None:
+        """Fill each lesion as seen along an axis, and name it at the edge of the picture, clear of the cores."""
+        (width, height), taken = self.image.size, set[tuple[bool, int]]()
+        for number in np.unique(labels[labels > 0]):
+            self.fill(mask := (labels == number).any(axis=along), _LESION, CORE_COLOURS[TARGETED])
+            points = self._to_px(np.argwhere(mask)[:, ::-1])
+            is_left = bool(points[:, 0].mean() > width / 2)
+            edge, step = points[(points[:, 0] if is_left else -points[:, 0]).argmax()], 18 * _FINER
+            free = [row for row in range(2, height // step) if (is_left, row) not in taken]
+            row = min(free, key=lambda row: abs(row * step - edge[1]))
+            taken.add((is_left, row))
+            place = (width - 34 * _FINER if is_left else 58 * _FINER, row * step)
+            self._draw.line(
+                [*edge, place[0] + (-30 if is_left else 30) * _FINER, place[1]], CORE_COLOURS[TARGETED], _FINER
+            )
+            self._text(place, f"Lesion {number}", 14, CORE_COLOURS[TARGETED])
 
     def line(self, index: Array, colour: Colour, width_px: int) -> None:
         points = self._to_px(index[:, self._shown])
@@ -142,5 +161,7 @@ class _Panel:
         middle = (np.array(self._view.shape)[self._shown] - 1) / 2
         return np.asarray(self._middle_px + (index - middle) * self._px_per_step)
 
-    def _text(self, place: Array | tuple[float, float], text: str, size_px: int, colour: str = "black") -> None:
+    def _text(
+        self, place: Array | tuple[float, float], text: str, size_px: int, colour: str | Colour = "black"
+    ) -> None:
         self._draw.text((place[0], place[1]), text, colour, font(size_px * _FINER), "mm")

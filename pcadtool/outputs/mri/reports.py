@@ -11,11 +11,11 @@ from pcadtool.contours import outlines
 from pcadtool.geometry import Array, Volume
 from pcadtool.outputs import codes, reports
 from pcadtool.outputs.dicom import StackContext
-from pcadtool.outputs.mri import wording
+from pcadtool.outputs.mri import judgements, wording
 from pcadtool.outputs.mri.plan import plan_groups
 from pcadtool.outputs.mri.section_groups import section_groups
 from pcadtool.results.mri import Lesion
-from pcadtool.results.result import MriResult
+from pcadtool.results.result import MriResult, computed
 from pcadtool.results.terms import Point
 
 
@@ -45,13 +45,12 @@ def _lesion_groups(lesion: Lesion, result: MriResult, segmentation: Dataset, con
         "finding_type": codes.LESION,
         "finding_sites": [sr.FindingSite(codes.ZONES[lesion.zone], codes.LATERALITY[lesion.side])],
     }
-    judgements = [sr.QualitativeEvaluation(codes.PRESENT, codes.INDEX_LESION)] if lesion.index else []
+    evaluations = [sr.QualitativeEvaluation(codes.PRESENT, codes.INDEX_LESION)] if lesion.index else []
     if lesion.suspicion:
-        judgements.append(sr.QualitativeEvaluation(codes.SUSPICION, codes.SUSPICIONS[lesion.suspicion]))
-    if lesion.category:
-        judgements.append(reports.by_reader(codes.LESION_CATEGORY, codes.LESION_CATEGORIES[lesion.category], context))
+        evaluations.append(sr.QualitativeEvaluation(codes.SUSPICION, codes.SUSPICIONS[lesion.suspicion]))
+    evaluations += judgements.of_lesion(lesion, result)
     volumetric = sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
-        referenced_segment=reports.segment(segmentation, lesion.number, context),
+        referenced_segment=reports.segment(segmentation, result.lesions.index(lesion) + 1, context),
         finding_category=codes.ABNORMAL_STRUCTURE,
         measurements=[
             reports.probability(lesion.probability, reports.algorithm(context)),
@@ -63,11 +62,12 @@ def _lesion_groups(lesion: Lesion, result: MriResult, segmentation: Dataset, con
             *reports.if_known(codes.ADC, lesion.adc_mean_um2_s, codes.UM2_PER_S, derivation=codes.MEAN),
             *_kinetics(lesion),
         ],
-        qualitative_evaluations=judgements or None,
+        qualitative_evaluations=evaluations or None,
         **common,
     )
     place = f"{name}: sections {', '.join(lesion.sections)}; target {wording.target(lesion.target_lps_mm)}."
-    reports.comment(volumetric, " ".join([place, *wording.about_lesion(lesion), "The long axis is measured in 3D."]))
+    about = wording.about_lesion(lesion, result)
+    reports.comment(volumetric, " ".join([place, *about, "The long axis is measured in 3D."]))
     mask = result.maps.zones.with_array(result.maps.lesion_labels.array == lesion.number)
     outline = _outline(mask, lesion.target_lps_mm, context)
     return [volumetric, sr.PlanarROIMeasurementsAndQualitativeEvaluations(referenced_region=outline, **common)]
@@ -88,15 +88,13 @@ def _kinetics(lesion: Lesion) -> list[sr.Measurement]:
 
 def _gland_group(result: MriResult, context: StackContext, *, outlined: bool) -> Any:
     findings = result.findings
-    judgements = [reports.presence(bool(findings.lesions))]
-    categories = [lesion.category for lesion in findings.lesions if lesion.category]
-    if categories and len(categories) == len(findings.lesions):
-        judgements.append(reports.by_reader(codes.OVERALL_CATEGORY, codes.OVERALL_CATEGORIES[max(categories)], context))
+    # The study's score may be that of a lesion which a reader dropped, so it is no measurement of a signed report.
+    score = [] if result.review else [reports.probability(findings.score, reports.algorithm(context))]
     common: dict[str, Any] = {
         "tracking_identifier": reports.tracking("Prostate", context),
         "finding_sites": [sr.FindingSite(codes.PROSTATE)],
-        "measurements": [reports.probability(findings.score, reports.algorithm(context)), *_gland_measurements(result)],
-        "qualitative_evaluations": judgements,
+        "measurements": [*score, *_gland_measurements(result, context)],
+        "qualitative_evaluations": [reports.presence(computed(findings.status)), *judgements.of_study(result)],
     }
     group: Any
     if outlined:
@@ -108,27 +106,26 @@ def _gland_group(result: MriResult, context: StackContext, *, outlined: bool) ->
     else:
         group = sr.MeasurementsAndQualitativeEvaluations(**common)
     # Viewers that show a report as plain text leave out the concept names.
-    for sentences in (
-        [f"Conclusion: {findings.conclusion}."],
-        [
-            f"Model score {findings.score:.0%}, gland volume {findings.gland_volume_ml:.0f} mL.",
-            *wording.about_risk(result),
-        ],
-        wording.about_review(result),
-        [*findings.caveats, result.provenance.notice],
-    ):
-        if sentences:
-            reports.comment(group, " ".join(sentences))
+    reports.comment(group, wording.free_text(result, "indication"), name=codes.INDICATION)
+    score_text = [] if result.review else [f"Model score {wording.score(findings)}."]
+    reports.comment(
+        group,
+        f"Conclusion: {findings.conclusion}.",
+        " ".join(wording.spread(result)) if result.review else "",
+        wording.free_text(result, "comment"),
+        " ".join([*score_text, f"Gland volume {findings.gland_volume_ml:.0f} mL.", *wording.about_risk(result)]),
+        " ".join(wording.about_review(result)),
+        " ".join([*findings.caveats, result.provenance.notice]),
+    )
     return group
 
 
-def _gland_measurements(result: MriResult) -> list[sr.Measurement]:
+def _gland_measurements(result: MriResult, context: StackContext) -> list[sr.Measurement]:
     findings, gland = result.findings, result.findings.gland
     values = [
         (codes.VOLUME, findings.gland_volume_ml, codes.MILLILITRE),
         (codes.PSA, result.provenance.settings.psa, codes.NG_PER_ML),
         (codes.PSA_DENSITY, findings.psa_density, codes.NG_PER_ML_PER_ML),
-        (codes.RISK, None if findings.risk is None else 100 * findings.risk, codes.PERCENT),
     ]
     if gland:
         values += [
@@ -138,7 +135,9 @@ def _gland_measurements(result: MriResult) -> list[sr.Measurement]:
             (codes.PERIPHERAL_VOLUME, gland.peripheral_ml, codes.MILLILITRE),
             (codes.TRANSITION_VOLUME, gland.transition_ml, codes.MILLILITRE),
         ]
-    return [item for name, value, unit in values for item in reports.if_known(name, value, unit)]
+    items = [item for name, value, unit in values for item in reports.if_known(name, value, unit)]
+    risk = None if findings.risk is None else 100 * findings.risk
+    return items + reports.if_known(codes.RISK, risk, codes.PERCENT, algorithm_id=reports.algorithm(context))
 
 
 def _outline(mask: Volume, point_mm: Point | Array, context: StackContext) -> sr.ImageRegion:

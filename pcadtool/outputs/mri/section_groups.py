@@ -14,14 +14,7 @@ from pcadtool.outputs.mri import wording
 from pcadtool.outputs.mri.objects import drawn_sections, site_of
 from pcadtool.results.mri import Section
 from pcadtool.results.result import MriResult
-from pcadtool.results.terms import EQUIVOCAL, NEGATIVE, NOT_ASSESSED, POSITIVE, Point
-
-_STATUS = {
-    POSITIVE: codes.PRESENT,
-    EQUIVOCAL: codes.EQUIVOCAL,
-    NEGATIVE: codes.ABSENT,
-    NOT_ASSESSED: codes.NOT_EVALUATED,
-}
+from pcadtool.results.terms import Point
 
 
 def section_groups(result: MriResult, segmentation: Dataset, context: StackContext) -> list[Any]:
@@ -30,7 +23,7 @@ def section_groups(result: MriResult, segmentation: Dataset, context: StackConte
         section.name: reports.segment(segmentation, number, context)
         for number, section in enumerate(drawn_sections(result), 1)
     }
-    targets = {f"Lesion {lesion.number}": lesion.target_lps_mm for lesion in result.lesions}
+    targets = {f"Lesion {lesion.number}": lesion.target_lps_mm for lesion in result.findings.positive_lesions}
     targets |= {section.name: section.target_lps_mm for section in result.sections if section.target_lps_mm}
     return [
         *(_section_group(section, segments.get(section.name), result, context) for section in result.sections),
@@ -43,8 +36,11 @@ def _section_group(
 ) -> Any:
     measurements, details = [], [section.reason] if section.reason else []
     if section.probability is not None:
-        measurements.append(reports.probability(section.probability))
-        details.append(f"highest probability {section.probability:.0%}")
+        # Beside a signature, it must say whose it is.
+        measurements.append(
+            reports.probability(section.probability, reports.algorithm(context) if result.review else None)
+        )
+        details.append(f"the model's highest probability {wording.probability(section.probability, result.threshold)}")
     if section.involved_ml:
         measurements.append(reports.measurement(codes.INVOLVED_VOLUME, section.involved_ml, codes.MILLILITRE))
         details.append(f"involved volume {section.involved_ml:.2f} mL")
@@ -53,7 +49,7 @@ def _section_group(
     common: dict[str, Any] = {
         "tracking_identifier": reports.tracking(section.name, context),
         "finding_sites": [sr.FindingSite(site_of(section, result), codes.LATERALITY.get(section.side))],
-        "qualitative_evaluations": [sr.QualitativeEvaluation(_STATUS[section.status], codes.NEOPLASM)],
+        "qualitative_evaluations": [reports.presence(section.status)],
     }
     group: Any
     if segment:

@@ -92,7 +92,7 @@ def _evaluations(status: Status, graded: SlideSection | None, context: SlideCont
             (terms.GLEASON_SCORE, terms.gleason_code(graded.gleason)),
             (terms.GRADE_GROUP, terms.GRADE_GROUPS[graded.grade_group]),
         ]
-    return [reports.by_reader(name, value, context) for name, value in judgements]
+    return [reports.by_reader(name, value, computed(context.signature)) for name, value in judgements]
 
 
 def _sites(result: SlideResult) -> list[sr.FindingSite] | None:

@@ -2,60 +2,77 @@
 
 from __future__ import annotations
 
-import re
+import codecs
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from pcadtool.errors import InputError, UsageError
-from pcadtool.results.review import BENIGN
 from pcadtool.results.terms import counted
 
-EDITS_FORMAT = 1
-_MAX_FILE_BYTES = 2**20
+EDITS_FORMAT = 2
+Changes = dict[str, Any]  # new values of statements by their names, as in JSON; None takes one back
+_MAX_FILE_BYTES = 2**23
 _MAX_NAME_LENGTH = 64  # what DICOM has room for
 
 
-@dataclass(frozen=True, kw_only=True)
-class Edits:
-    """`case`, `patient_id` and `revision` say which result a saved file was made for."""
+class Edits(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Changes to a review's statements. Whatever they do not name stays as it is.
+
+    `case`, `patient_id` and `revision` say which result a saved file was made for.
+    """
 
     format: int = EDITS_FORMAT
     case: str = ""
     patient_id: str | None = None
     revision: str = ""
-    drop: tuple[int, ...] = ()
-    category: dict[int, int] = field(default_factory=dict)
-    gleason: dict[int, str] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        for number, category in self.category.items():
-            if category not in range(1, 6):
-                raise UsageError(f"lesion {number} cannot have category {category}; give a PI-RADS category of 1 to 5")
-        for number, score in self.gleason.items():
-            if not re.fullmatch(rf"[345]\+[345]|{BENIGN}", score):
-                raise UsageError(f"section {number} cannot be {score!r}; give two patterns such as 3+4, or {BENIGN}")
-        if both := set(self.drop) & set(self.category):
-            raise UsageError(f"lesion {min(both)} is dropped, and also given a category; choose one")
+    reader: str = ""
+    organisation: str = ""
+    overall: Changes = {}
+    lesions: dict[int, Changes] = {}
+    sections: dict[int, Changes] = {}
 
     def with_more(self, other: Edits) -> Edits:
         """Add edits that win over these."""
-        return replace(
-            self,
-            drop=tuple(sorted({*self.drop} - {*other.category} | {*other.drop})),
-            category={n: c for n, c in self.category.items() if n not in other.drop} | other.category,
-            gleason=self.gleason | other.gleason,
+        lesions, sections = (
+            {number: own.get(number, {}) | more.get(number, {}) for number in own | more}
+            for own, more in ((self.lesions, other.lesions), (self.sections, other.sections))
+        )
+        return msgspec.structs.replace(self, overall=self.overall | other.overall, lesions=lesions, sections=sections)
+
+
+class _Format1(msgspec.Struct, kw_only=True):
+    format: int = 1
+    case: str = ""
+    patient_id: str | None = None
+    revision: str = ""
+    drop: tuple[int, ...] = ()
+    category: dict[int, int] = {}
+    gleason: dict[int, str] = {}
+
+    def converted(self) -> Edits:
+        return Edits(
+            case=self.case,
+            patient_id=self.patient_id,
+            revision=self.revision,
+            lesions={n: {"category": c} for n, c in self.category.items()} | {n: {"kept": False} for n in self.drop},
+            sections={number: {"gleason": score} for number, score in self.gleason.items()},
         )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
+    """`mask` holds all the outlines, and `added` more of them. `lesion_segments` picks among a file's segments."""
+
     reader: str
     organisation: str = ""
     edits: Edits = field(default_factory=Edits)
     mask: Path | None = None
+    added: Path | None = None
+    lesion_segments: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.reader.strip(" ^="):
@@ -63,30 +80,48 @@ class Request:
         for option, text in (("reader", self.reader), ("organisation", self.organisation)):
             if len(text) > _MAX_NAME_LENGTH or "\\" in text or not text.isprintable():
                 raise UsageError(f"DICOM cannot hold this --{option}; use up to 64 characters and no backslash")
-        if self.mask and self.edits.revision:
-            raise UsageError("--edits numbers the report's lesions, and --lesions numbers its own; give one of them")
-        if self.mask and not self.mask.is_file():
-            raise UsageError("--lesions names no file; check the path")
+        if self.mask and self.added:
+            raise UsageError("--lesions gives all the outlines, and --add more of them; give one of the two")
+        if self.outlines and any("outline" in changes for changes in self.edits.lesions.values()):
+            raise UsageError("--edits holds outlines of its own; sign it first, and give the mask afterwards")
+        if self.outlines and not self.outlines.is_file():
+            raise UsageError(f"--{'lesions' if self.mask else 'add'} names no file; check the path")
+        if self.lesion_segments and not self.outlines:
+            raise UsageError("--lesion-segments picks from a mask; give --lesions or --add too")
+
+    @property
+    def outlines(self) -> Path | None:
+        return self.mask or self.added
+
+    @classmethod
+    def of(cls, edits: Edits, reader: str = "", organisation: str = "", **masks: Any) -> Request:
+        """The reader whom the edits name signs them, unless another is given."""
+        request = cls(reader=(reader or edits.reader).strip(), edits=edits, **masks)
+        own = edits.organisation if request.reader == edits.reader.strip() else ""
+        return replace(request, organisation=(organisation or own).strip())
 
 
 def read_edits(path: Path) -> Edits:
     remedy = "save it again from report.html"
     try:
-        with path.open(encoding="utf-8-sig") as stream:
-            edits = msgspec.json.decode(stream.read(_MAX_FILE_BYTES), type=Edits)
+        with path.open("rb") as stream:
+            content = stream.read(_MAX_FILE_BYTES).removeprefix(codecs.BOM_UTF8)
+        earlier = msgspec.json.decode(content, type=_Format1)
+        if earlier.format > EDITS_FORMAT:
+            raise InputError(f"--edits has format {earlier.format}, newer than {EDITS_FORMAT}; upgrade pcadtool")
+        edits = earlier.converted() if earlier.format == 1 else msgspec.json.decode(content, type=Edits)
     except OSError as error:
         raise UsageError(f"--edits cannot be read ({error.strerror}); check the path") from error
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"--edits is not a file of edits; {remedy}") from error
-    if edits.format > EDITS_FORMAT:
-        raise InputError(f"--edits has format {edits.format}, newer than {EDITS_FORMAT}; upgrade pcadtool")
     if not edits.revision:
         raise InputError(f"--edits does not say which result it is for; {remedy}")
     return edits
 
 
-def check_numbers(numbers: Iterable[int], present: Collection[int], noun: str, whose: str) -> None:
+def check_numbers(numbers: Iterable[int], present: Collection[int], noun: str) -> None:
     if unknown := sorted(set(numbers) - set(present)):
+        listed = f" ({', '.join(map(str, sorted(present)))})" * bool(present)
         raise InputError(
-            f"there is no {noun} {unknown[0]}: {whose} has {counted(len(present), noun)}; check the numbers"
+            f"there is no {noun} {unknown[0]}: the result has {counted(len(present), noun)}{listed}; check the numbers"
         )

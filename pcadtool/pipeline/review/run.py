@@ -1,4 +1,4 @@
-"""Find the result that a reader means, apply the edits, and publish it signed."""
+"""Apply a reader's edits to a stored result, and publish it signed."""
 
 from __future__ import annotations
 
@@ -7,188 +7,143 @@ import io
 import zipfile
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Protocol, TypeVar
 
-from pcadtool.errors import InputError, UsageError
+import numpy as np
+
+from pcadtool.errors import InputError
 from pcadtool.inputs.cases import Case
-from pcadtool.methods import BUNDLED_DETECTORS
-from pcadtool.pipeline import mri, slides
-from pcadtool.pipeline.claims import stated_identity
-from pcadtool.pipeline.job import DONE, Job, Outcome
-from pcadtool.pipeline.models import detector_model
-from pcadtool.pipeline.review import mri as mri_review
-from pcadtool.pipeline.review.edits import Request
+from pcadtool.pipeline.job import DONE, UNCHANGED, Job, Outcome
+from pcadtool.pipeline.review import amending, mri, settings, slides
+from pcadtool.pipeline.review.edits import Edits, Request
 from pcadtool.pipeline.work import fingerprint
 from pcadtool.results.headers import text_of
-from pcadtool.results.mri import MriFindings
-from pcadtool.results.result import MriResult, Record, SlideResult
-from pcadtool.results.review import DETECTED, REVIEWED_LESIONS, Review, Signature
-from pcadtool.results.serial import AnyRecord
-from pcadtool.results.slides import SlideFindings
-from pcadtool.results.terms import REVIEWED_NOTICE, counted
+from pcadtool.results.provenance import Provenance
+from pcadtool.results.result import MriResult, SlideResult
+from pcadtool.results.review import DETECTED, REVIEW_DATA, Review
+from pcadtool.results.statements import Signature
+from pcadtool.results.terms import REVIEWED_NOTICE
 from pcadtool.store import stored as stored_results
-from pcadtool.store.identity import Claim, same_case
-from pcadtool.store.manifest import MANIFEST, Manifest, read_manifest, results_in
-from pcadtool.store.marks import is_void
-from pcadtool.store.publishing import namesakes, publish_version, revisable
+from pcadtool.store.manifest import MANIFEST, Manifest
+from pcadtool.store.publishing import publish_version, revisable
 
-_INHERITED = ("sections", "series", "kinetics", "secondary_capture", "plan", "export", "psa", "age", "treated")
-_INHERITED_BY_SLIDES = ("biopsy_site", "cores")
+Kind = TypeVar("Kind", MriResult, SlideResult)
 
 
-def review_case(case: Case, job: Job, given: Collection[str], request: Request) -> Outcome:
-    """`given` names the job's options that the reader set; the others stay as the result has them."""
-    folder, manifest = _find_result(case, job, request)
+class Reviser(Protocol[Kind]):
+    """What a review needs to know of one kind of result."""
+
+    def reopen(self, stored: Kind, case: Case | None, job: Job, /) -> Kind:
+        """Return a loaded result with all that it takes to measure and write it again."""
+
+    def edits_for(self, result: Kind, request: Request, /) -> tuple[Edits, list[str]]:
+        """Return the request's edits with those that its mask amounts to, and how each outline was taken."""
+
+    def revise(self, result: Kind, review: Review[Any], job: Job, /) -> Kind:
+        """Return the result with a new review, and all that follows from its statements and the model's maps."""
+
+    def name_lesion(self, result: Kind, number: int, /) -> str: ...
+
+    def name_section(self, result: Kind, number: int, /) -> str: ...
+
+    def standing(self, result: Kind, /) -> list[str]:
+        """Return a line for each finding."""
+
+
+class Reviewed(NamedTuple):
+    """The outcome, with lines on how the outlines were taken, on what was changed, and on what now stands."""
+
+    outcome: Outcome
+    outlines: list[str]
+    changes: list[str]
+    standing: list[str]
+
+
+def review_result(
+    folder: Path, request: Request, job: Job | None = None, given: Collection[str] = (), case: Case | None = None
+) -> Reviewed:
+    """Sign the result in a folder.
+
+    Parameters
+    ----------
+    job, given
+        Options, and the names of those that the reader set. The others stay as the result has them.
+    case
+        The input, if it is at hand and known to be this result's.
+    """
+    manifest, edits = revisable(folder), request.edits
+    if manifest.command != "detect":
+        raise InputError(f"{folder} is a result of `{manifest.command}`; only those of `detect` are signed")
     stored = stored_results.load_detection(folder)
-    if (job.method or job.models) and (
-        detector_model(job, "MRI" if isinstance(stored, MriResult) else "slides").digest
-        != stored.provenance.models["detector"].sha256
-    ):
-        raise UsageError(f"{folder} was made with another model; leave out --method and --model, or run `detect` first")
-    case, job = _as_stored(case, stored), _inherit(job, given, stored)
-    earlier = stored.review.signatures if stored.review else ()
-    kept = _kept_files(folder, manifest, len(earlier))
-    result: MriResult | SlideResult
-    numbers: tuple[int | None, ...] = ()
-    if isinstance(stored, MriResult):
-        if request.edits.gleason:
-            raise UsageError("--gleason is for slides; give an MRI's lesions a --category")
-        reading = mri.read(case, job, stored=stored.provenance)
-        _check_source(folder, manifest, reading.claim)
-        detected = stored_results.load_unreviewed(folder)
-        assert isinstance(detected, MriResult)
-        result, numbers = mri_review.revise(stored, detected, reading, request)
-        outlines = REVIEWED_LESIONS
-    else:
-        if request.edits.category:
-            raise UsageError("--category is for MRI; give a slide's sections a score with --gleason")
-        from pcadtool.pipeline.review import slides as slide_review
-
-        work = slides.detection(case, job)
-        _check_source(folder, manifest, work.claim)
-        result = slide_review.revise(stored, work, case, job, request)
-        outlines = f"outlines-{len(earlier) + 1}{''.join(request.mask.suffixes[-1:]).lower()}" if request.mask else ""
-        kept |= {outlines: request.mask.read_bytes()} if request.mask else {}
-    signature = Signature(
-        reader=request.reader,
-        organisation=request.organisation or _institution(result) or "unspecified",
-        signed_at=datetime.datetime.now().astimezone().isoformat(timespec="seconds"),
-        dropped=request.edits.drop,
-        outlines=outlines if request.mask else None,
-        categories=request.edits.category,
-        gleason=request.edits.gleason,
-    )
-    model: Any = stored.review.model if stored.review else stored.findings
-    review: Any = Review(**vars(signature), model=model, model_numbers=numbers, earlier=earlier)
-    digest = fingerprint([stored.provenance.revision, result.provenance.fingerprint, signature, result.findings])
-    provenance = replace(result.provenance, fingerprint=digest, notice=REVIEWED_NOTICE)
-    case.check_unchanged()
-    publish_version(folder, manifest, replace(result, provenance=provenance, review=review), kept)
-    note = f"{counted(len(signature.dropped), 'lesion')} dropped; the rest are numbered from 1 again"
-    return Outcome(
-        case.name,
-        DONE,
-        f"{result.conclusion}; signed",
-        str(folder),
-        result.summary,
-        note=note if signature.dropped and result.lesions else "",
-    )
-
-
-def _find_result(case: Case, job: Job, request: Request) -> tuple[Path, Manifest]:
-    own = read_manifest(job.out)  # -o may name the result's own folder
-    found = [(job.out, own)] if own else namesakes(job.out, case.name)
-    if not found and case.study and "case" not in case.columns:  # a cohort may have named it
-        found = [(path, m) for path, m in results_in(job.out) if m.evidence and m.evidence.images_uid == case.study.uid]
-    found = [(path, manifest) for path, manifest in found if manifest.command == "detect"]
-    if not found:
-        raise InputError(
-            f"{job.out} holds no result of this input; run `pcadtool detect` on it first, or give -o its own folder"
-        )
-    found = [(path, m) for path, m in found if not is_void(path)] or found
-    if len(found) > 1:
-        found = [(path, m) for path, m in found if _is_source(path, m, case, job)] or found[:1]
-    if edits := request.edits if request.edits.revision else None:
-        found = [
-            (path, m)
-            for path, m in found
-            if m.revision == edits.revision and m.identity and m.identity.patient_id == edits.patient_id
-        ]
-        if not found:
-            raise InputError(
-                "--edits was saved for another result or patient; open the current report, and save it again"
-            )
-    if len(found) > 1:
-        raise UsageError(f"{len(found)} results are of these images; give -o the folder of the one that you mean")
-    ((folder, manifest),) = found
-    if revisable(folder) != manifest:
+    if stored.provenance.revision != manifest.revision:
         raise InputError(f"{folder} was written by another run meanwhile; look at it, then run again")
-    return folder, manifest
-
-
-def _is_source(folder: Path, manifest: Manifest, case: Case, job: Job) -> bool:
-    """Tell namesakes apart, which takes reading the input as each of them did."""
-    record, stated = stored_results.read_record(folder), stated_identity(case, job).patient_id
-    if stated and "slide" in case.columns and stated != record.identity.patient_id:
-        return False
-    case, job = _as_stored(case, record), _inherit(job, (), record)
-    try:
-        read = slides.detection(case, job) if "slide" in case.columns else mri.read(case, job, stored=record.provenance)
-        _check_source(folder, manifest, read.claim)
-    except InputError:
-        return False
-    return True
-
-
-def _check_source(folder: Path, manifest: Manifest, claim: Claim) -> None:
-    old = stored_results.read_claim(folder, manifest)
-    same_patient = old.identity.patient_id == claim.identity.patient_id
-    if not old.evidence.has_same_images(claim.evidence) or not same_patient or not same_case(old, claim):
+    if edits.revision and (edits.revision, edits.patient_id) != (manifest.revision, stored.identity.patient_id):
         raise InputError(
-            f"{folder} was made from other images, or is another patient's; "
-            "run `pcadtool detect` on this input, and review that result"
+            "the edits were saved for another result or patient, or before its last signing; "
+            "open the current report, and save them again"
         )
+    job = settings.for_review(job or Job("detect"), given, stored, case)
+    if isinstance(stored, MriResult):
+        return _review(mri, stored, folder, manifest, request, job, case)
+    return _review(slides, stored, folder, manifest, request, job, case)
 
 
-def _as_stored(case: Case, record: AnyRecord) -> Case:
-    """A case that a cohort named keeps its name and its row, though the reader gives the images alone."""
-    identity, evidence = record.identity, record.evidence
-    is_listed_patient = (identity.patient_id or "").casefold() == evidence.listed_patient
-    row = {
-        "case": identity.case,
-        "patient": identity.patient_id if is_listed_patient else evidence.listed_patient,
-        "accession": identity.accession,
-        "biopsy_date": record.provenance.settings.biopsy_date,
-    }
-    kept = {name: cell for name, cell in row.items() if cell and evidence.listed}
-    return replace(case, name=identity.case, columns=kept | case.columns)
+def _review(
+    kind: Reviser[Kind], stored: Kind, folder: Path, manifest: Manifest, request: Request, job: Job, case: Case | None
+) -> Reviewed:
+    before = kind.reopen(stored, case, job)
+    edits, outlines = kind.edits_for(before, request)
+    signature = _signature(request, before)
+    statements = amending.amended(before.statements, edits, signature)
+    review: Review[Any] = Review(
+        **vars(signature),
+        model=before.model_findings,
+        statements=statements,
+        dropped=statements.dropped,
+        earlier=before.review.signatures if before.review else (),
+    )
+    result = kind.revise(before, review, job)
+    names = (partial(kind.name_lesion, result), partial(kind.name_section, result))
+    changes = amending.changes_between(before.statements, statements, *names)
+    changes += settings.changes_between(stored.provenance.settings, result.provenance.settings)
+    if isinstance(result, MriResult) and not np.array_equal(result.zones.array, stored.zones.array):
+        changes.append("the gland: outlined anew")
+    last = stored.review
+    is_repeat = last and (last.reader, last.organisation) == (signature.reader, signature.organisation)
+    status = UNCHANGED if is_repeat and not changes and result.findings == stored.findings else DONE
+    if status == DONE:
+        digest = fingerprint([stored.provenance.revision, signature, changes, result.findings])
+        provenance = replace(
+            result.provenance, software=Provenance.software, fingerprint=digest, notice=REVIEWED_NOTICE
+        )
+        signed = replace(result, provenance=provenance, review=replace(result.review or review, changes=tuple(changes)))
+        if case:
+            case.check_unchanged()
+        publish_version(folder, manifest, signed, _kept_files(folder, manifest, len(review.earlier)))
+    outcome = Outcome(result.case, status, f"{result.conclusion}; signed", str(folder), result.summary)
+    return Reviewed(outcome, outlines, changes, kind.standing(result))
 
 
-def _inherit(job: Job, given: Collection[str], record: AnyRecord) -> Job:
-    identity, settings = record.identity, record.provenance.settings
-    findings, is_mri = record.findings, isinstance(record.findings, MriFindings)
-    values = {name: getattr(settings, name) for name in (_INHERITED if is_mri else _INHERITED_BY_SLIDES)}
-    values |= {"patient": identity.patient_id, "accession": identity.accession, "specimen": identity.specimen}
-    if isinstance(findings, SlideFindings) and findings.pixel_um[0] == findings.pixel_um[1]:
-        values["mpp"] = findings.pixel_um[0]  # the setting is rounded
-    if not job.models and (method := record.provenance.models["detector"].method) in BUNDLED_DETECTORS:
-        values["method"] = method
-    return replace(job, **{name: value for name, value in values.items() if name not in given and value is not None})
+def _signature(request: Request, result: MriResult | SlideResult) -> Signature:
+    """Without one, the organisation is that under which this reader signed before, or else the images' institution."""
+    signed = [each for each in result.review.signatures if each.reader == request.reader] if result.review else []
+    institution = text_of(result.header, "InstitutionName")[:64] if result.header else ""
+    return Signature(
+        reader=request.reader,
+        organisation=request.organisation or (signed[-1].organisation if signed else institution) or "unspecified",
+        signed_at=datetime.datetime.now().astimezone().isoformat(timespec="seconds"),
+    )
 
 
 def _kept_files(folder: Path, manifest: Manifest, reviews: int) -> dict[str, bytes]:
-    """Return what earlier reviews kept, and the present result as a zip."""
+    """Return what earlier reviews kept, and the present result as a zip. Its review data is written anew."""
+    names = [name for name in manifest.files if name != REVIEW_DATA]
     kept = {
-        name: (folder / name).read_bytes()
-        for name in manifest.files
-        if name.endswith(".zip") or name.startswith("outlines-")
+        name: (folder / name).read_bytes() for name in names if name.endswith(".zip") or name.startswith("outlines-")
     }
     with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name in [MANIFEST, *(name for name in manifest.files if name not in kept)]:
+        for name in [MANIFEST, *(name for name in names if name not in kept)]:
             archive.writestr(name, (folder / name).read_bytes())
     return kept | {f"review-{reviews}.zip" if reviews else DETECTED: buffer.getvalue()}
-
-
-def _institution(result: Record[Any]) -> str:
-    return text_of(result.header, "InstitutionName")[:64] if result.header else ""

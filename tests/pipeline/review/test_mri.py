@@ -22,7 +22,7 @@ from pcadtool.outputs.nifti import nifti
 from pcadtool.results.serial import json_schema
 from pcadtool.store import stored
 from tests.support import exports as x
-from tests.support.browser import opened
+from tests.support.browser import opened, saved_edits
 from tests.support.running import assert_valid_dicom, call, detect, results, run, snapshot, write_study
 
 PHANTOM = Phantom(tumours=(Tumour((12.0, 10.0, -5.0)), Tumour((-13.0, 9.0, 4.0), 6.0)), pixel_mm=0.8)
@@ -51,7 +51,7 @@ def out(two, tmp_path):
 @pytest.fixture
 def review(two, out):
     def call_review(*options):
-        done = run("review", two[0], "-o", out, "--reader", READER, *options)
+        done = run("review", out / two[1].folder.name, "--reader", READER, *options)
         assert done.status == 0, done.err
         (found,) = results(out)
         return found
@@ -64,22 +64,22 @@ def ball(grid, centre_mm, radius_mm):
     return np.linalg.norm(points_mm - PHANTOM.to_patient(centre_mm), axis=-1) < radius_mm
 
 
-def test_edits_from_the_page_are_applied_and_signed(two, out, review, tmp_path):
+def test_edits_from_the_page_are_applied_and_signed(two, out, tmp_path):
     study, before = two
     with opened(before.folder / "report.html") as page:
-        page.check("[data-drop='1']")
-        page.select_option("[data-category='2']", "4")
-        with page.expect_download() as download:
-            page.click("#save-edits")
-        download.value.save_as(edits := tmp_path / "edits.json")
-    folder, findings = review("--edits", edits, "--plan", "transrectal", "--export", "stl")
+        page.check("[data-edit='lesions.1.kept'][value=false]")
+        page.select_option("[data-edit='lesions.2.category']", "4")
+        edits = saved_edits(page, tmp_path, READER)
+    done = run("review", out / before.folder.name, "--edits", edits, "--plan", "transrectal", "--export", "stl")
+    assert done.status == 0, done.err
+    ((folder, findings),) = results(out)
     (lesion,), (dropped, kept) = findings["lesions"], before.findings["lesions"]
-    assert lesion == kept | {"number": 1, "category": 4, "index": True}
+    assert lesion == kept | {"category": 4, "index": True}
     assert {s["name"] for s in findings["sections"] if s["status"] == "positive"} == set(kept["sections"])
     assert not set(dropped["sections"]) & set(kept["sections"])
-    assert (findings["settings"]["psa"], findings["risk"]) == (8, before.findings["risk"])
+    assert (findings["settings"]["psa"], findings["risk"]) == (8, None)
     assert findings["review"]["model"]["lesions"] == before.findings["lesions"]
-    assert sorted(path.name for path in folder.glob("lesion-*.stl")) == ["lesion-1.stl"]
+    assert sorted(path.name for path in folder.glob("lesion-*.stl")) == ["lesion-2.stl"]
     jsonschema.validate(findings, json_schema())
     assert_valid_dicom(folder, sorted((study / "3").iterdir()))
     for name in ("report.dcm", "biopsy.dcm"):
@@ -104,24 +104,26 @@ def test_a_mask_is_kept_voxel_for_voxel_and_a_second_review_keeps_the_first(two,
     drawn, changed = ball(model.grid, (0, -12, 0), 9), ball(model.grid, (-13, 9, 4), 4)
     mask = 9 * drawn + 3 * (model.array == 1) + 5 * changed
     (tmp_path / "mask.nii.gz").write_bytes(nifti(model.with_array(mask.astype(np.uint8))))
-    first = review("--lesions", tmp_path / "mask.nii.gz", "--category", "1=3,3=2", "--organisation", "Clinic 山")
+    new = len(two[1].findings["candidates"]) + 3
+    first = review("--lesions", tmp_path / "mask.nii.gz", "--category", f"{new}=3,2=2", "--organisation", "Clinic 山")
     loaded = pcadtool.load(first.folder)
-    assert [(lesion.origin, lesion.category) for lesion in loaded.lesions] == [
-        ("drawn", 3),
-        ("model", None),
-        ("changed", 2),
+    assert [(lesion.number, lesion.origin, lesion.category) for lesion in loaded.lesions] == [
+        (1, "model", None),
+        (2, "changed", 2),
+        (new, "drawn", 3),
     ]
-    assert np.array_equal(loaded.lesion_labels.array, drawn + 2 * (model.array == 1) + 3 * changed)
+    assert np.array_equal(loaded.lesion_labels.array, new * drawn + (model.array == 1) + 2 * changed)
+    assert np.linalg.norm(loaded.lesions[2].target_lps_mm - PHANTOM.to_patient((0, -12, 0))) < 2.5
     assert all(lesion.sections for lesion in loaded.lesions)
     segments = pydicom.dcmread(first.folder / "lesions.dcm").SegmentSequence
-    assert [segment.SegmentAlgorithmType for segment in segments] == ["MANUAL", "AUTOMATIC", "SEMIAUTOMATIC"]
+    assert [segment.SegmentAlgorithmType for segment in segments] == ["AUTOMATIC", "SEMIAUTOMATIC", "MANUAL"]
     assert (
         pydicom.dcmread(first.folder / "report.dcm").VerifyingObserverSequence[0].VerifyingOrganization == "Clinic 山"
     )
     assert_valid_dicom(first.folder)
     signed = (first.folder / "report.dcm").read_bytes()
-    second = review("--drop", 2)
-    assert [(x["origin"], x["category"]) for x in second.findings["lesions"]] == [("drawn", 3), ("changed", 2)]
+    second = review("--drop", 1)
+    assert [(x["origin"], x["category"]) for x in second.findings["lesions"]] == [("changed", 2), ("drawn", 3)]
     assert [earlier["organisation"] for earlier in second.findings["review"]["earlier"]] == ["Clinic 山"]
     assert zipfile.ZipFile(second.folder / "review-1.zip").read("report.dcm") == signed
     assert np.array_equal(stored.load_unreviewed(second.folder).lesion_labels.array, model.array)
@@ -167,14 +169,13 @@ def test_a_cohorts_case_is_reviewed_alone_and_mirrored_images_are_new(cohort, tm
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (["--drop", "3"], "no lesion 3"),
+        (["--drop", "30"], "no lesion 30"),
         (["--drop", "0"], "no lesion 0"),
         (["--drop", "one"], "not of the form"),
         (["--category", "1=6"], "category of 1 to 5"),
         (["--category", "1=4,1=5"], "two values"),
         (["--category", "1=4", "--drop", "1"], "choose one"),
         (["--gleason", "1=3+4"], "is for slides"),
-        (["--gleason", "1=3+7"], "two patterns"),
         (["--reader", " "], "--reader is empty"),
         (["--reader", "A\\B"], "cannot hold"),
         (["--method", "blob"], "another model"),
@@ -190,7 +191,7 @@ def test_bad_input_leaves_the_result_untouched(options, cause, two, out, tmp_pat
         (tmp_path / "moved.nii.gz").write_bytes(nifti(labels.shifted(np.array([3.3, 1.1, 1.4]))))
     monkeypatch.chdir(tmp_path)
     before = snapshot(out)
-    done = run("review", two[0], "-o", out, "--reader", READER, *options)
+    done = run("review", out / two[1].folder.name, "--reader", READER, *options)
     (line,) = done.err.splitlines()
     assert done.status
     assert re.match(f"error: .*{cause}", line)

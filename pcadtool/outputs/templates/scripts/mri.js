@@ -1,4 +1,6 @@
-const all = (selector) => [...document.querySelectorAll(selector)];
+import { all } from "./dom.js";
+import "./copying.js";
+import "./signing.js";
 
 const slider = document.getElementById("slice");
 if (slider) {
@@ -26,22 +28,3 @@ if (slider) {
     toggle();
   });
 }
-
-document.getElementById("save-edits")?.addEventListener("click", (event) => {
-  const edits = JSON.parse(event.target.dataset.result);
-  edits.drop = all("[data-drop]:checked").map((input) => Number(input.dataset.drop));
-  const chosen = (name) =>
-    all(`[data-${name}]`)
-      .filter((input) => input.value)
-      .map((input) => [input.dataset[name], input.value]);
-  edits.category = Object.fromEntries(
-    chosen("category")
-      .filter(([number]) => !edits.drop.includes(Number(number)))
-      .map(([number, value]) => [number, Number(value)]),
-  );
-  edits.gleason = Object.fromEntries(chosen("gleason"));
-  const link = document.createElement("a");
-  link.href = URL.createObjectURL(new Blob([JSON.stringify(edits, null, 1)], { type: "application/json" }));
-  link.download = `edits-${edits.revision.slice(0, 8)}.json`;
-  link.click();
-});
