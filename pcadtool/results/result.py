@@ -132,6 +132,11 @@ class MriResult(Record[MriFindings]):
         return sorted((*self.lesions, *self.findings.candidates, *dropped), key=lambda lesion: lesion.number)
 
     @property
+    def next_number(self) -> int:
+        """Return a new lesion's number. None is given twice, not even that of a candidate that is no longer shown."""
+        return max([int(computed(self.maps.basis).outlines.array.max()), *self.statements.lesions]) + 1
+
+    @property
     def sections(self) -> tuple[Section, ...]:
         return self.findings.sections
 

@@ -60,8 +60,8 @@ def edits_for(result: MriResult, request: Request) -> tuple[Edits, list[str]]:
     edits, notes = _from_mask(result, request) if request.outlines else (Edits(), [])
     known = _outlines(result)
     drawn = {n for n, changes in edits.with_more(request.edits).lesions.items() if changes.get("outline")}
-    if any(not 0 < number <= next_number(result) + _MAX_LESIONS for number in drawn):
-        raise InputError(f"the edits give a new lesion a number far from {next_number(result)}; save them again")
+    if any(not 0 < number <= result.next_number + _MAX_LESIONS for number in drawn):
+        raise InputError(f"the edits give a new lesion a number far from {result.next_number}; save them again")
     check_numbers(request.edits.lesions, {*known, *drawn}, "lesion")
     listed = {lesion.number for lesion in result.lesions}
     lesions = {
@@ -72,11 +72,6 @@ def edits_for(result: MriResult, request: Request) -> tuple[Edits, list[str]]:
     if request.edits.overall.get("category") and any((dict.fromkeys(listed | drawn, True) | kept).values()):
         raise UsageError("the study has lesions, so its category is their highest; give each of them one")
     return Edits(overall=request.edits.overall, lesions=lesions), notes
-
-
-def next_number(result: MriResult) -> int:
-    """No number is given twice, not even that of a dropped lesion or of a candidate that is no longer shown."""
-    return max([int(computed(result.maps.basis).outlines.array.max()), *result.statements.lesions]) + 1
 
 
 def revise(result: MriResult, review: Review[MriFindings], job: Job) -> MriResult:
@@ -181,7 +176,7 @@ def _from_mask(result: MriResult, request: Request) -> tuple[Edits, list[str]]:
         for number, mask in _outlines(result).items()
         if number in listed or number in result.statements.lesions
     }
-    matched = match_outlines(given, known, listed, next_number(result), replace_all=bool(request.mask))
+    matched = match_outlines(given, known, listed, result.next_number, replace_all=bool(request.mask))
     lesions: dict[int, Changes] = {n: {"kept": False} for n in listed if request.mask and n not in matched}
     for number, voxels in sorted(matched.items()):
         mask = np.zeros(whole.shape, bool)
