@@ -3,6 +3,9 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 # The folder of real data, for `models`, `accuracy`, `bench` and the tests that need it.
 DATA = $(or $(PCADTOOL_DATA),$(error set PCADTOOL_DATA to the folder of real data))
+EXTRAS = train,cluster,openvino,dev
+# The tests compare with these, and need none of their other dependencies, one of which is GPL.
+CHECKERS = nnunet==1.7.1 picai_prep
 
 .PHONY: demo test test-slow test-lowest lint lint-scripts man schema models accuracy bench viewer-test clean
 
@@ -23,7 +26,8 @@ test-slow: $(VENV)/.developer
 test-lowest:
 	$(PYTHON) -m venv --clear .venv-lowest
 	$(PYTHON) tests/support/lowest.py > .venv-lowest/constraints.txt
-	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/constraints.txt --editable '.[train,cluster,dev]'
+	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/constraints.txt --editable '.[$(EXTRAS)]'
+	.venv-lowest/bin/pip install --quiet --no-deps $(CHECKERS)
 	OMP_NUM_THREADS=1 .venv-lowest/bin/$(PYTEST)
 
 lint: $(VENV)/.developer
@@ -68,6 +72,7 @@ bench: $(VENV)/.developer
 	$(BIN)/pip install --quiet --no-deps --upgrade --target build/peers monai nibabel lavlab-taps
 	$(BIN)/python -m compileall -q pcadtool
 	$(BIN)/python -m benchmarks.speed $(DATA) docs/speed.md
+	$(BIN)/python -m benchmarks.nnunet_speed $(DATA) docs/speed.md
 
 viewer-test: $(VENV)/.developer
 	$(BIN)/python -m tests.viewers.ohif $(DATA) build/viewer
@@ -83,5 +88,6 @@ $(VENV)/.installed: pyproject.toml
 	touch $@
 
 $(VENV)/.developer: $(VENV)/.installed constraints.txt
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[train,cluster,dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'
+	$(BIN)/pip install --quiet --no-deps $(CHECKERS)
 	touch $@

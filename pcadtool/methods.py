@@ -21,4 +21,10 @@ METHODS = {
     "entropy": Method("slides", "Ali's glands and sample entropy, on slides"),
     "anatomy": Method("anatomy", "the gland and its zones, from T2w"),
 }
+# What `import-model` writes. These are not trained here.
+IMPORTED_DETECTOR, IMPORTED_ANATOMY = "nnunet", "nnunet-anatomy"
+IMPORTED: dict[str, Kind] = {IMPORTED_DETECTOR: "MRI", IMPORTED_ANATOMY: "anatomy"}
+ORIENTATION = r"^(?=.*[LR])(?=.*[AP])(?=.*[SI])[LRAPSI]{3}$"  # of the images that such a model was trained on
+OUTSIDE_THRESHOLD = 0.5  # of such models, and of maps from outside
+KINDS = {name: method.kind for name, method in METHODS.items()} | IMPORTED
 BUNDLED_DETECTORS = tuple(name for name, method in METHODS.items() if method.bundled and method.kind != "anatomy")

@@ -13,6 +13,7 @@ from pcadtool.threads import core_count
 
 if TYPE_CHECKING:
     from pcadtool.inputs.cases import Case
+    from pcadtool.models.loader import Model
 
 DEFAULT_TIMEOUT_S = 1800.0
 TRIES_ALONE = 2  # of a case whose worker was killed
@@ -50,9 +51,9 @@ class Executor:
         elif isolate or self.timeout_s:
             from pcadtool.batch.workers import run_in_workers
 
-            workers = min(self.jobs or worker_count(), len(cases))
+            workers = min(self.jobs or default_workers(job), len(cases))
             threads = max(core_count() // workers, 1)
-            yield from run_in_workers(cases, job, workers, threads, self.timeout_s or DEFAULT_TIMEOUT_S)
+            yield from run_in_workers(cases, job, workers, threads, self.timeout_s or default_timeout_s(job, threads))
         else:
             from pcadtool.pipeline.case import run_case
 
@@ -61,14 +62,14 @@ class Executor:
     def _on_cluster(self, cases: Sequence[Case], job: Job) -> Iterator[Outcome]:
         from pcadtool.batch.workers import run_in_cluster_worker
 
-        timeout_s = self.timeout_s or DEFAULT_TIMEOUT_S
+        timeout_s = self.timeout_s or default_timeout_s(job, 1)
         try:
             import distributed
         except ImportError as error:
             raise PcadError("--scheduler needs Dask; install pcadtool with the extra `cluster`") from error
         try:
             client = distributed.Client(self.scheduler, timeout=20)
-            client.wait_for_workers(1, timeout=timeout_s)
+            client.wait_for_workers(1, timeout=self.timeout_s or DEFAULT_TIMEOUT_S)
         except (OSError, ValueError, TypeError, RuntimeError, TimeoutError) as error:
             raise PcadError(
                 f"scheduler {self.scheduler} is not ready ({reason(error)}); "
@@ -82,3 +83,28 @@ class Executor:
                 except (Exception, distributed.CancelledError) as error:
                     message = f"the cluster lost it ({reason(error)}); check the workers and run again"
                     yield Outcome(futures[future].name, FAILED, message, cause="system")
+
+
+def default_workers(job: Job) -> int:
+    """One GPU takes one case at a time."""
+    from pcadtool.models.nnunet import NnUNet, peak_bytes
+
+    models = _imported_models(job)
+    if any(model.settings(NnUNet).runtime.device == "GPU" for model in models):
+        return 1
+    return worker_count(sum(map(peak_bytes, models)))
+
+
+def default_timeout_s(job: Job, threads: int) -> float:
+    from pcadtool.models.nnunet import longest_seconds
+
+    return DEFAULT_TIMEOUT_S + round(sum(map(longest_seconds, _imported_models(job))) / threads)
+
+
+def _imported_models(job: Job) -> list[Model]:
+    from pcadtool.pipeline.models import imported_models
+
+    try:
+        return imported_models(job)
+    except PcadError:  # a model that was damaged while watching; each case will say so
+        return []

@@ -7,8 +7,8 @@ from pcadtool.threads import control_groups, core_count
 CASE_MEMORY_BYTES = 2**30  # about a worker's peak on a large slide; a study takes half
 
 
-def worker_count() -> int:
-    return max(min(core_count(), memory_bytes() // CASE_MEMORY_BYTES), 1)
+def worker_count(model_bytes: int = 0) -> int:
+    return max(min(core_count(), memory_bytes() // (CASE_MEMORY_BYTES + model_bytes)), 1)
 
 
 def memory_bytes() -> int:

@@ -23,7 +23,7 @@ from pcadtool.errors import PcadError, UsageError
 from pcadtool.threads import MAY_FORK
 
 COMMANDS = (
-    *("detect", "review", "combine", "watch", "send", "retire", "eval", "train"),
+    *("detect", "review", "combine", "watch", "send", "retire", "eval", "train", "import-model"),
     "import-cohort",
     *("inspect", "segment", "maps", "map-histology", "demo"),
 )

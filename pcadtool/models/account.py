@@ -1,10 +1,14 @@
 """What a result records of a model that it used."""
 
+from pcadtool.methods import IMPORTED
 from pcadtool.models.loader import Model
+from pcadtool.models.nnunet import NnUNet
 from pcadtool.results.provenance import ModelUsed
 
 
 def account(model: Model, role: str) -> ModelUsed:
+    if model.method in IMPORTED:
+        return _imported(model, role)
     card, sentences = model.card, []
     if training := card.training:
         fitted_on = f"{training.cases} images" if "slide" in model.channels else f"{training.patients} patients"
@@ -27,3 +31,18 @@ def account(model: Model, role: str) -> ModelUsed:
         sentences.append("It did worse than the model that it was adapted from.")
     limits = " ".join(filter(None, sentences))
     return ModelUsed(name=model.name, method=model.method, sha256=model.digest, limits=limits)
+
+
+def _imported(model: Model, role: str) -> ModelUsed:
+    card, runtime = model.card, str(model.settings(NnUNet).runtime)
+    sentences = [
+        f"The {role} ({model.name}) is an nnU-Net from outside, which pcadtool has not validated.",
+        card.limits,
+        f"It was run by {runtime}.",
+        card.credit and f"Credit: {card.credit}.",
+        card.terms and f"Licence: {card.terms}.",
+    ]
+    limits = " ".join(filter(None, sentences))
+    return ModelUsed(
+        name=model.name, method=model.method, sha256=model.digest, limits=limits, outside=True, runtime=runtime
+    )

@@ -52,7 +52,11 @@ def predict_zones(image: Volume, network: Network, grid: Grid) -> Volume:
 def segment(t2w: Volume, network: Network) -> Volume:
     """Return zone labels on the T2w grid, or refuse an image that shows no credible gland."""
     gland, transition = _probabilities(network_input(t2w), network)
-    zones = _labels(gland, transition, t2w.grid)
+    return credible(_labels(gland, transition, t2w.grid), gland)
+
+
+def credible(zones: Volume, gland: Volume) -> Volume:
+    """Return a network's zones unless they, or its probability of gland, speak against a whole prostate."""
     _check_not_cut(zones)
     check_gland(zones)
     confidence = gland_confidence(gland.array)
@@ -105,7 +109,7 @@ def _probabilities(image: Volume, network: Network) -> tuple[Volume, Volume]:
         box = bounding_box(located, np.array([9, _CONTEXT_MM, _CONTEXT_MM]) / SPACING_MM)
         image, first = image.crop(box), first[:, *box]
     gland, transition = (first + run_padded(image.array[None, ..., ::-1], network)[..., ::-1]) / 2
-    near_body = ndimage.maximum_filter(_main_body(gland), (3, 7, 7))
+    near_body = ndimage.maximum_filter(main_body(gland), (3, 7, 7))
     return image.with_array(gland * near_body), image.with_array(transition)
 
 
@@ -130,7 +134,7 @@ def _search(image: Volume, network: Network) -> tuple[Array, Array]:
     output = run_padded(image.array[None], network)
     rows, columns = (np.arange(n) - (n - 1) / 2 for n in image.grid.shape[1:])
     # Between look-alikes, prefer the more central.
-    return output, _main_body(output[0], np.exp(-0.5 * (rows[:, None] ** 2 + columns**2) / 40.0**2))
+    return output, main_body(output[0], np.exp(-0.5 * (rows[:, None] ** 2 + columns**2) / 40.0**2))
 
 
 def run_padded(channels: Array, network: Network) -> Array:
@@ -141,7 +145,7 @@ def run_padded(channels: Array, network: Network) -> Array:
     return network(padded[None])[0, :, :slices, :rows, :columns]
 
 
-def _main_body(probability: Array, prior: Array | float = 1.0) -> Array:
+def main_body(probability: Array, prior: Array | float = 1.0) -> Array:
     """Return the connected region that holds the most confident gland."""
     regions, count = ndimage.label(probability > 0.5)
     if count == 0:

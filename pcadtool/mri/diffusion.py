@@ -9,6 +9,7 @@ from pcadtool.geometry import Volume
 HIGH_B = 1400.0
 _FIT_UP_TO_B = 1000.0  # beyond it, kurtosis and the noise floor bias ADC low (PI-RADS v2.1)
 _MIN_B_SPAN = 300.0
+_USUAL_ADC = 1300.0  # in the gland
 
 
 def fit_adc(dwi: Mapping[float, Volume]) -> Volume:
@@ -33,6 +34,14 @@ def compute_high_b(dwi: Mapping[float, Volume], adc: Volume, b_value: float = HI
     at_mean_b = np.prod(signal ** (1 / len(b_values)), axis=0)
     high = at_mean_b * np.exp(-(b_value - np.mean(b_values)) * 1e-6 * adc.array)
     return adc.with_array(np.where(adc.array > 0, high, 0).astype(np.float32))
+
+
+def unit_factor(gland_median: float) -> float:
+    """Return what turns an ADC map into µm²/s.
+
+    Unit labels are often wrong, but units differ tenfold or more and glands do not.
+    """
+    return float(10.0 ** round(np.log10(_USUAL_ADC / gland_median)))
 
 
 def fitted_b_values(acquired: Iterable[float]) -> list[float]:

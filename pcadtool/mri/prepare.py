@@ -13,7 +13,7 @@ from pcadtool.geometry import Array, Grid, Volume, bounding_box
 from pcadtool.mri.alignment import align
 from pcadtool.mri.broad import broad_restriction
 from pcadtool.mri.coil import coil_gain
-from pcadtool.mri.diffusion import compute_high_b, fit_adc
+from pcadtool.mri.diffusion import compute_high_b, fit_adc, unit_factor
 from pcadtool.mri.filters import downsample, local_mean, smooth_in_plane
 from pcadtool.mri.quality import judge_quality
 from pcadtool.mri.quantities import quantitative_maps
@@ -25,7 +25,6 @@ MIN_COVERAGE = 0.6
 _FIELD_MARGIN_MM = 14.0
 _PLAUSIBLE_ADC = (600.0, 2600.0)  # the gland's median, µm²/s
 _MAP_OF = {"dce": "ktrans", "t1": "t1", "t2": "t2"}
-_USUAL_ADC = 1300.0
 _MIN_ADC_T2W_CORRELATION, _MAX_ADC_HBV_CORRELATION = 0.0, 0.8
 _USABLE_ROUGHNESS = {"adc": (0.004, 0.22), "hbv": (0.004, 0.3)}
 
@@ -50,6 +49,8 @@ class Prepared:
         Relaxation and perfusion maps by name, if their series were read.
     images
         By role, whole and on their own voxels, but moved onto the T2w and with ADC in µm²/s.
+    study
+        The images as they were read, for imported models.
     """
 
     grid: Grid
@@ -64,6 +65,7 @@ class Prepared:
     maps: dict[str, Array] = field(default_factory=dict)
     quality: dict[str, SequenceQuality] = field(default_factory=dict)
     images: dict[str, Volume] = field(default_factory=dict)
+    study: Study = field(default_factory=Study)
 
     @property
     def gland(self) -> Array:
@@ -123,6 +125,7 @@ def prepare(study: Study, zones: Volume) -> Prepared:
         motion_mm=shifts_mm.get("adc", np.zeros(3)),
         maps={name: values.resample(zones.grid).array for name, values in maps.items()},
         images=images,
+        study=study,
         quality=judge_quality(study, images, zones.with_array(gland), shifts_mm),
     )
     _check_contrast(prepared, study)
@@ -157,9 +160,8 @@ def diffusion_images(study: Study, gland: Volume) -> tuple[Volume, Volume]:
             "registered; export diffusion and T2w from the same examination"
         )
     _check_coverage(study.name("adc"), covered)
-    # Unit labels are often wrong, but units differ tenfold or more and glands do not.
     median = float(np.median(values[values > 0]))
-    factor = 10.0 ** round(np.log10(_USUAL_ADC / median)) if study.adc else 1.0
+    factor = unit_factor(median) if study.adc else 1.0
     if not _PLAUSIBLE_ADC[0] <= median * factor <= _PLAUSIBLE_ADC[1]:
         raise InputError(
             f"{study.name('adc')} does not give a prostate's ADC in any unit (median {median:.3g}); "

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 
 import numpy as np
+from scipy import ndimage
 
 from pcadtool.errors import IncompleteStudyError, InputError
 from pcadtool.geometry import Volume
-from pcadtool.models.loader import Model
+from pcadtool.methods import IMPORTED_ANATOMY
+from pcadtool.models.loader import Model, bundled_model
 from pcadtool.mri import anatomy
 from pcadtool.mri.study import Study
 
@@ -20,10 +23,30 @@ def find_zones(study: Study, given: Volume | None, model: Callable[[], Model]) -
         return given
     if study.t2w is None:
         raise IncompleteStudyError("there is no T2w image; fill in `t2w`, or give the zones with --cohort-zones")
+    if model().method == IMPORTED_ANATOMY:
+        # Its gland, like a user's, is divided by the bundled network if need be.
+        return find_zones(study, given or _imported_zones(study, study.t2w, model()), lambda: bundled_model("anatomy"))
     if given:
         return anatomy.divide_gland(given, study.t2w, model().network("anatomy"))
-    try:
+    with _naming_t2w(study):
         return anatomy.segment(study.t2w, model().network("anatomy"))
+
+
+def _imported_zones(study: Study, t2w: Volume, model: Model) -> Volume:
+    from pcadtool.mri.nnunet.inference import zone_map
+
+    zones, gland = zone_map(study, model)
+    body = anatomy.main_body(gland.array)
+    near_body = ndimage.maximum_filter(body, (3, 7, 7))
+    with _naming_t2w(study):
+        zones = zones.with_array(zones.array * body).resample(t2w.grid)
+        return anatomy.credible(zones, gland.with_array(gland.array * near_body))
+
+
+@contextlib.contextmanager
+def _naming_t2w(study: Study) -> Iterator[None]:
+    try:
+        yield
     except InputError as error:
         raise type(error)(f"{study.name('t2w')}: {error}") from error
 

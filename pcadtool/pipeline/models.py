@@ -1,7 +1,7 @@
 """Which model does which part of a job."""
 
 from pcadtool.errors import InputError, ModelError, UsageError
-from pcadtool.methods import METHODS, Kind
+from pcadtool.methods import IMPORTED, KINDS, METHODS, Kind
 from pcadtool.models.loader import Model, bundled_model, load_model
 from pcadtool.pipeline.job import Job
 
@@ -40,11 +40,15 @@ def models_in_use(job: Job) -> list[str]:
     return sorted(model.digest for model in _given(job).values())
 
 
+def imported_models(job: Job) -> list[Model]:
+    return [model for model in _given(job).values() if model.method in IMPORTED]
+
+
 def _given(job: Job) -> dict[Kind, Model]:
     models: dict[Kind, Model] = {}
     for model in map(load_model, job.models):
-        if model.method not in METHODS:
+        if model.method not in KINDS:
             raise ModelError(f"model {model.name} uses the unknown method {model.method}; upgrade pcadtool")
-        if (other := models.setdefault(METHODS[model.method].kind, model)) is not model:
+        if (other := models.setdefault(KINDS[model.method], model)) is not model:
             raise UsageError(f"models {other.name} and {model.name} do the same job; give --model only one of them")
     return models

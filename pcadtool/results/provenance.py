@@ -12,10 +12,14 @@ from pcadtool.results.terms import RESEARCH_NOTICE
 
 @dataclass(frozen=True, kw_only=True)
 class ModelUsed:
+    """`runtime` says what ran an imported model, and in which precision."""
+
     name: str
     method: str
     sha256: str
     limits: str = ""  # what it was fitted on and how well it did, in sentences for the report
+    outside: bool = False  # an imported model, or a map that a user gave
+    runtime: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

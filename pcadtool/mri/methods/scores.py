@@ -20,7 +20,7 @@ class OperatingPoint(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     Parameters
     ----------
     calibration
-        Platt's scaling: a weight for each volume of scores, then the intercept.
+        Platt's scaling: a weight for each volume of scores, then the intercept. An imported model has none.
     full_support, unsupported_share
         The share of a probability that a neighbouring slice must reach to support it, and what is left of it if
         neither does.
@@ -36,7 +36,7 @@ class OperatingPoint(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
         Only formats 1 and 2 averaged over slices and weighed the gland's size.
     """
 
-    calibration: tuple[float, ...]
+    calibration: tuple[float, ...] = ()
     threshold: float
     full_support: float = 1 / 3
     unsupported_share: float = 1.0

@@ -1,0 +1,1 @@
+"""Turn a trained nnU-Net into one of our models."""
