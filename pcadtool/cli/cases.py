@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from pcadtool.batch.executors import Executor
 from pcadtool.cli import options
-from pcadtool.cli.send import send_results
+from pcadtool.cli.send import send_notices, send_results
 from pcadtool.cli.terminal import note, print_table, progress, report, report_error
 from pcadtool.delivery import Archive
 from pcadtool.errors import UsageError
@@ -80,6 +80,9 @@ def run_job(command: str, arguments: argparse.Namespace) -> int:
                 note(f"{outcome.case}: " + ", ".join(f"{stage} {s:.2f} s" for stage, s in outcome.seconds.items()))
     if found.skipped_note and any(outcome.status != FAILED for outcome in outcomes.values()):
         note(f"note: {found.skipped_note}")
+    if archive and command == "detect":
+        ended = [(case, outcomes[case.name]) for case in found.cases]
+        send_notices(archive, job.out, [(case, outcome) for case, outcome in ended if outcome.status == FAILED])
     return conclude(list(outcomes.values()), job.out, archive)
 
 

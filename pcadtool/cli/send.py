@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pcadtool.cli.terminal import note, print_table, report, report_error
-from pcadtool.errors import UsageError
+from pcadtool.errors import OutputError, UsageError
 from pcadtool.results.terms import counted
 
 if TYPE_CHECKING:
     from pcadtool.delivery import Archive, Delivery
     from pcadtool.delivery.receipts import Receipt
+    from pcadtool.inputs.cases import Case
+    from pcadtool.pipeline.job import Outcome
 
 SUMMARY = "deliver finished results to an archive, or try the connection"
 EXAMPLES = """\
@@ -72,7 +74,22 @@ def send_results(archive: Archive, results: Iterable[tuple[str, Path]]) -> bool:
     return all(delivery for _, delivery in deliveries)
 
 
+def send_notices(archive: Archive, out: Path, failures: Iterable[tuple[Case, Outcome]]) -> None:
+    """Tell the archive of the cases that were not analysed."""
+    from pcadtool.delivery import notices
+
+    for case, failure in failures:
+        try:
+            folder = notices.post(out, case, failure)
+        except OutputError as error:
+            report_error(f"{case.name}: no notice was sent: {error}")
+            continue
+        if folder and (delivery := _deliver(archive, f"{case.name}: its notice", folder)) and delivery.sent:
+            note(f"note: {case.name}: the archive was told that it was not analysed")
+
+
 def _result_folders(paths: Sequence[Path]) -> list[Path]:
+    from pcadtool.delivery import notices
     from pcadtool.store.manifest import MANIFEST, read_manifest
 
     def is_result(folder: Path) -> bool:
@@ -82,7 +99,7 @@ def _result_folders(paths: Sequence[Path]) -> list[Path]:
 
     folders: dict[Path, Path] = {}
     for path in paths:
-        found = [path] if is_result(path) else sorted(filter(is_result, path.glob("[!.]*")))
+        found = [path] if is_result(path) else [*sorted(filter(is_result, path.glob("[!.]*"))), *notices.standing(path)]
         if not found:
             raise UsageError(f"{path} holds no result; give a folder that `detect` wrote, or the one above it")
         folders |= {folder.resolve(): folder for folder in found}

@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pcadtool.delivery import kinds
+from pcadtool.delivery import kinds, notices
 from pcadtool.delivery.answers import AnswerKind, ArchiveLink, NotSentError, UnreachableError
 from pcadtool.delivery.receipts import ArchiveAccount, Receipt, read_account, revision_of, write_account
 from pcadtool.delivery.settings import ArchiveSettings
+from pcadtool.errors import OutputError
 from pcadtool.store.manifest import Manifest, read_manifest
 from pcadtool.store.marks import is_void, out_of_date
 
@@ -51,10 +52,44 @@ class Archive:
     ) -> Delivery:
         """Send what the archive still lacks of a result, or raise `NotSentError`.
 
-        With `declined_too`, objects of a kind that it did not take before are offered again.
+        With `declined_too`, objects of a kind that it did not take before are offered again. A result supersedes
+        the notice of its case's failure.
         """
+        own = self._deliver(folder, stopping, declined_too)
+        if (notice := notices.of_result(folder)) is None:
+            return own
+        lifted = self._deliver(notice, stopping, declined_too)
+        return Delivery(own.sent + lifted.sent, own.notes + lifted.notes, own.superseded | lifted.superseded)
+
+    def superseded(self, folder: Path) -> dict[str, Receipt]:
+        """Return the objects of the folder's earlier results, or of a void one, that the archive may still show."""
+        notice = notices.of_result(folder)
+        return self._superseded_in(folder) | (self._superseded_in(notice) if notice else {})
+
+    def withdraw(self, folder: Path) -> None:
+        """Send rejection notes for the superseded objects, once the result that replaces them has been delivered."""
+        self._withdraw(folder)
+        if (notice := notices.of_result(folder)) and self._superseded_in(notice):
+            self._withdraw(notice)
+
+    def check(self) -> dict[Offer, bool | None]:
+        """Connect, store nothing, and return whether each thing that we send is taken; None where it does not say."""
+        from pydicom.uid import JPEGBaseline8Bit
+
+        from pcadtool.delivery.contents import Offer
+
+        classes = (*kinds.CLASSES, kinds.KEY_OBJECT_SELECTION)
+        offers = [Offer(name, JPEGBaseline8Bit if name == kinds.WHOLE_SLIDE else "") for name in classes]
+        with self._link(offers) as link:
+            link.check()
+            return {offer: link.takes(offer) for offer in offers}
+
+    def _deliver(self, folder: Path, stopping: Callable[[], bool], declined_too: bool) -> Delivery:
         with _file_errors(folder):
+            notices.lift_if_analysed(folder)
             manifest, account = self._read(folder)
+            if self._is_needless_notice(manifest, account):
+                return Delivery(0, (), {})
             revision, shipment = revision_of(manifest), None
             is_owed = bool(account.problem) or account.revision != revision
             save = functools.partial(write_account, folder, self.settings.receipt_keys, account)
@@ -79,14 +114,12 @@ class Archive:
             save()
             return Delivery(shipment.sent, self._news(shipment.notes), self._superseded(contents, account))
 
-    def superseded(self, folder: Path) -> dict[str, Receipt]:
-        """Return the objects of the folder's earlier results, or of a void one, that the archive may still show."""
+    def _superseded_in(self, folder: Path) -> dict[str, Receipt]:
         with _file_errors(folder):
             manifest, account = self._read(folder)
             return self._superseded(_open(folder, manifest, account, void_too=True), account)
 
-    def withdraw(self, folder: Path) -> None:
-        """Send rejection notes for the superseded objects, once the result that replaces them has been delivered."""
+    def _withdraw(self, folder: Path) -> None:
         from pcadtool.delivery import withdrawal
 
         with _file_errors(folder):
@@ -105,17 +138,11 @@ class Archive:
                 lasting=True,
             )
 
-    def check(self) -> dict[Offer, bool | None]:
-        """Connect, store nothing, and return whether each thing that we send is taken; None where it does not say."""
-        from pydicom.uid import JPEGBaseline8Bit
-
-        from pcadtool.delivery.contents import Offer
-
-        classes = (*kinds.CLASSES, kinds.KEY_OBJECT_SELECTION)
-        offers = [Offer(name, JPEGBaseline8Bit if name == kinds.WHOLE_SLIDE else "") for name in classes]
-        with self._link(offers) as link:
-            link.check()
-            return {offer: link.takes(offer) for offer in offers}
+    def _is_needless_notice(self, manifest: Manifest, account: ArchiveAccount) -> bool:
+        takes_reports = self.classes is None or any(form in self.classes for form in kinds.FORMS)
+        return notices.is_notice(manifest) and (
+            not takes_reports or (notices.is_lifted(manifest) and not account.objects)
+        )
 
     def _read(self, folder: Path) -> tuple[Manifest, ArchiveAccount]:
         manifest = read_manifest(folder)
@@ -192,6 +219,10 @@ def _open(folder: Path, manifest: Manifest, account: ArchiveAccount, *, void_too
 def _file_errors(folder: Path) -> Iterator[None]:
     try:
         yield
+    except NotSentError:
+        raise
+    except OutputError as error:
+        raise NotSentError(str(error)) from error
     except OSError as error:
         raise NotSentError(
             f"{folder} cannot be read or written ({error.strerror}); free some space or fix permissions"

@@ -48,11 +48,12 @@ def post(out: Path, case: Case, failure: Outcome) -> Path | None:
     return _publish(_folder(out, images_uid), Identity.of(case.name, header), evidence, header, cause)
 
 
-def of_result(folder: Path, manifest: Manifest) -> Path | None:
+def of_result(folder: Path) -> Path | None:
     """Return the folder of the notice that a result supersedes, if there was one."""
-    if manifest.command != "detect" or not (images_uid := manifest.evidence and manifest.evidence.images_uid):
+    manifest = read_manifest(folder)
+    if not (manifest and manifest.evidence and manifest.evidence.images_uid and _is_in_force(folder, manifest)):
         return None
-    notice = _folder(folder.resolve().parent, images_uid)
+    notice = _folder(folder.resolve().parent, manifest.evidence.images_uid)
     return notice if read_manifest(notice) else None
 
 
@@ -86,10 +87,13 @@ def _folder(out: Path, images_uid: str) -> Path:
 
 def _has_result(out: Path, images_uid: str | None) -> bool:
     return any(
-        manifest.command == "detect" and manifest.evidence.images_uid == images_uid and not out_of_date(folder)
+        manifest.evidence and manifest.evidence.images_uid == images_uid and _is_in_force(folder, manifest)
         for folder, manifest in results_in(out)
-        if manifest.evidence
     )
+
+
+def _is_in_force(folder: Path, manifest: Manifest) -> bool:
+    return manifest.command == "detect" and not out_of_date(folder)
 
 
 def _certain_header(case: Case) -> Dataset | None:

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from pydicom import uid
 
-from pcadtool.outputs import patient, volumes
+from pcadtool.outputs import notice, patient, volumes
 from pcadtool.outputs.exports.images import aligned_images
 from pcadtool.outputs.exports.overlay import overlay
 from pcadtool.outputs.exports.structures import structures
@@ -25,6 +25,7 @@ from pcadtool.outputs.slides import geojson, whole_slide
 from pcadtool.outputs.slides import page as slide_page
 from pcadtool.outputs.slides import reports as slide_reports
 from pcadtool.results import mri_data
+from pcadtool.results.notice import NoticeResult
 from pcadtool.results.patient import PatientResult
 from pcadtool.results.result import MriResult, Result, SlideResult
 from pcadtool.results.review import REVIEW_DATA, REVIEWED_LESIONS
@@ -103,6 +104,8 @@ WRITERS: Sequence[Writer[Any]] = (
     Writer(PatientResult, "patient.dcm", patient_report.structured_report, _SR, "A biopsy, set against the MRI"),
     Writer(PatientResult, "patient.html", patient_page.page),
     Writer(PatientResult, "patient.json", patient.record),
+
+    Writer(NoticeResult, "notice.dcm", notice.structured_report, _SR, "That a case failed, or no longer does"),
 
     Writer(VolumeResult, "{}.nii.gz", lambda result: {name: nifti(volume) for name, volume in result.volumes.items()}),
     Writer(AnatomyResult, "anatomy.dcm", volumes.anatomy, _SEG, "The zones"),
