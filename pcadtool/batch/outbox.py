@@ -8,10 +8,11 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from pcadtool.batch.events import Event
 from pcadtool.batch.state import DONE, UNSENT, State
 from pcadtool.delivery import Archive, NotSentError, UnreachableError
+from pcadtool.delivery.notices import is_notice
 from pcadtool.delivery.receipts import revision_of
-from pcadtool.pipeline.job import FAILED, Outcome
 from pcadtool.store.manifest import Manifest, read_manifest
 from pcadtool.store.marks import is_void, out_of_date
 
@@ -38,7 +39,7 @@ def enter(state: State, name: str, folder: Path, manifest: Manifest, *, sending:
     return not same
 
 
-def follow(state: State, *, sending: bool) -> Iterator[Outcome]:
+def follow(state: State, *, sending: bool) -> Iterator[Event]:
     """Enter the results that another command has replaced, as `review` does, and yield them."""
     stamps = (
         f"{entry.name} {entry.inode()} {entry.stat().st_mtime_ns}" for entry in os.scandir(state.out) if entry.is_dir()
@@ -48,13 +49,29 @@ def follow(state: State, *, sending: bool) -> Iterator[Outcome]:
     for row in state.execute("SELECT * FROM results").fetchall():
         folder = Path(row["folder"])
         manifest = read_manifest(folder)
-        if manifest and row["revision"] != revision_of(manifest) and (row["revision"] or manifest.reader):
-            with state:
-                enter(state, row["name"], folder, manifest, sending=sending)
-            said = manifest.summary.conclusion + "; signed" * bool(manifest.reader)
-            yield Outcome(row["name"], DONE, said, row["folder"], manifest.summary)
+        if manifest and not is_notice(manifest) and (row["revision"] or manifest.reader):  # format 1 noted no revision
+            yield from enter_if_new(state, row["name"], folder, manifest, sending=sending)
     with state:
         state.set_fact("folders", digest)
+
+
+def enter_if_new(state: State, name: str, folder: Path, manifest: Manifest, *, sending: bool) -> Iterator[Event]:
+    if holds(state, folder, manifest):
+        return
+    with state:
+        enter(state, name, folder, manifest, sending=sending)
+        state.set_fact("summary is stale", "yes")
+    if manifest.reader:
+        yield Event("signature", manifest.summary.conclusion, name, str(folder))
+    elif is_notice(manifest):
+        yield Event("notice", "the archive will be told that it was not analysed", name)
+    else:
+        yield Event("result", manifest.summary.conclusion, name, str(folder), manifest.summary.score)
+
+
+def refused_for_good(state: State) -> set[str]:
+    query = "SELECT folder FROM results WHERE status = ? AND delay_s >= ?"
+    return {row["folder"] for row in state.execute(query, [UNSENT, LASTING_DELAY_S])}
 
 
 def holds(state: State, folder: Path, manifest: Manifest) -> bool:
@@ -64,7 +81,7 @@ def holds(state: State, folder: Path, manifest: Manifest) -> bool:
 
 def deliver(
     state: State, archive: Archive, stopping: Callable[[], bool], offered: set[tuple[str, str]], *, once: bool
-) -> Iterator[Outcome | str]:
+) -> Iterator[Event]:
     """Send what is due, oldest first, and add it to `offered`. Yield what was sent, and each trouble when it is new."""
     query = "SELECT * FROM results WHERE status = ? AND (tried_s + delay_s <= ? OR delay_s < ?) ORDER BY since_s"
     for row in state.execute(query, [UNSENT, time.time(), CRON_INTERVAL_S * once]).fetchall():
@@ -78,13 +95,13 @@ def deliver(
         except NotSentError as error:
             yield from _new_notes(state, error.notes)
             if not stopping() and (problem := _put_off(state, row, error, once)) != row["problem"]:
-                yield Outcome(row["name"], FAILED, problem)
+                yield Event("unsent", problem, row["name"])
         else:
             yield from _new_notes(state, delivery.notes)
             with state:
                 state.execute("UPDATE results SET status = ?, problem = '' WHERE folder = ?", [DONE, row["folder"]])
             if delivery.sent or row["problem"]:
-                yield f"{row['folder']}: sent"
+                yield Event("delivery", "sent", row["name"], row["folder"])
 
 
 def hurry(state: State, name: str | None = None) -> int:
@@ -111,9 +128,9 @@ def _put_off(state: State, row: sqlite3.Row, error: NotSentError, once: bool) ->
     return problem
 
 
-def _new_notes(state: State, notes: tuple[str, ...]) -> Iterator[str]:
+def _new_notes(state: State, notes: tuple[str, ...]) -> Iterator[Event]:
     for note in notes:
         if not state.fact(note):
             with state:
                 state.set_fact(note, "told")
-            yield note
+            yield Event("note", note)

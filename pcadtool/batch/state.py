@@ -32,7 +32,8 @@ _TABLES = (
     folder TEXT,  -- of its last result, unless its files were overwritten since
     confirmed INTEGER NOT NULL DEFAULT 0,  -- by --retry, of a row that was held back
     patient TEXT NOT NULL DEFAULT '',  -- a token of a study's Patient ID, if that is known
-    files BLOB NOT NULL  -- JSON: each path's token, with the file's size and times
+    files BLOB NOT NULL,  -- JSON: each path's token, with the file's size and times
+    notice_due INTEGER NOT NULL DEFAULT 0  -- the archive has yet to be told that it failed
 )""",
     "CREATE INDEX IF NOT EXISTS cases_by_status ON cases (pending, status, changed_s)",
     """CREATE TABLE IF NOT EXISTS results (  -- what has been published, whatever became of its images
@@ -47,6 +48,9 @@ _TABLES = (
     "CREATE INDEX IF NOT EXISTS labels_by_place ON labels (place)",
     """CREATE TABLE IF NOT EXISTS glimpses (  -- tokens of a few blocks of the image that a row was first listed with
     place TEXT NOT NULL, identifiers TEXT NOT NULL, blocks BLOB NOT NULL, PRIMARY KEY (place, identifiers)
+)""",
+    """CREATE TABLE IF NOT EXISTS reviews (  -- tokens of each saved file of edits and its content; why it is not signed
+    file TEXT PRIMARY KEY, content TEXT NOT NULL, problem TEXT NOT NULL
 )""",
 )
 
@@ -107,6 +111,8 @@ def _upgrade(state: State) -> None:
             state.execute(statement)
         if "images" in tables:
             _take_over_format_1(state)
+        if "notice_due" not in {column["name"] for column in state.execute("PRAGMA table_info(cases)")}:
+            state.execute("ALTER TABLE cases ADD COLUMN notice_due INTEGER NOT NULL DEFAULT 0")
     state.execute("VACUUM")  # dropped rows stay in the file until it is rewritten
     state.execute(f"PRAGMA user_version = {VERSION}")
 

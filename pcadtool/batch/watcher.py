@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
 import sqlite3
 import time
@@ -14,14 +13,15 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from pcadtool.batch import glimpses, labels, outbox
+from pcadtool.batch import events, glimpses, labels, outbox, pulse, signing
+from pcadtool.batch.events import Event
 from pcadtool.batch.executors import Executor
 from pcadtool.batch.inbox import Arrival, arrivals_in, listing
 from pcadtool.batch.ledger import reconcile
-from pcadtool.batch.state import DONE, FAILED, UNUSABLE, WAITING, State, open_state
-from pcadtool.delivery import Archive
-from pcadtool.errors import IncompleteStudyError, InputError, OutputError, UsageError
-from pcadtool.pipeline.job import RETIRED, SHARED_IMAGES, UNCHANGED, Job, Outcome
+from pcadtool.batch.state import DONE, FAILED, WAITING, State, open_state
+from pcadtool.delivery import Archive, notices
+from pcadtool.errors import IncompleteStudyError, InputError, OutputError, PcadError, UsageError
+from pcadtool.pipeline.job import HELD_BACK, RETIRED, SHARED_IMAGES, UNCHANGED, Job, Outcome
 from pcadtool.store import owed
 from pcadtool.store.identity import Claim
 from pcadtool.store.manifest import MANIFEST, read_manifest
@@ -29,10 +29,9 @@ from pcadtool.store.manifest import MANIFEST, read_manifest
 if TYPE_CHECKING:
     from pcadtool.inputs.cases import Case
 
-Event = Outcome | str
-_LOCK = ".pcadtool-watch.lock"
 _CASES_AT_ONCE = 64  # then results are sent, and the inbox is listed again
 _OVERWRITTEN = "its files were overwritten before they could be analysed; send them again, under names of their own"
+_IN_DOUBT = (SHARED_IMAGES, labels.OTHER_IMAGES, labels.OTHER_ROW, labels.OVERWRITTEN)
 
 
 @dataclass(frozen=True)
@@ -51,27 +50,38 @@ class Watcher:
     settle_s: float
     wait_s: float
     once: bool
+    reviews: Path | None = None
 
     def look(
         self, archive: Archive | None, retry: Sequence[str] | None, stopping: Callable[[], bool]
     ) -> Iterator[Event]:
         """Yield what is news. Each event is on record before it is yielded, so none is told twice."""
-        try:
-            self.job.out.mkdir(mode=0o750, parents=True, exist_ok=True)
-            with open(self.job.out / _LOCK, "a") as lock:
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # the kernel frees it when we end
-                except BlockingIOError:
+        out = self.job.out
+        with _file_errors(out):
+            out.mkdir(mode=0o750, parents=True, exist_ok=True)
+            with pulse.taking_turn(out) as is_ours:
+                if not is_ours:
                     if retry is not None:  # the run that holds the lock takes them at its next look
-                        with open_state(self.job.out) as state:
+                        with open_state(out) as state:
                             _mark_for_retry(state, retry)
                     return
-                with open_state(self.job.out) as state:
-                    yield from _Look(self, state, archive, stopping).events(retry)
-        except OSError as error:
-            raise OutputError(
-                f"{self.job.out} cannot be written ({error.strerror}); free some space or fix permissions"
-            ) from error
+                try:
+                    with _file_errors(out), open_state(out) as state:
+                        for event in _Look(self, state, archive, stopping).events(retry):
+                            pulse.beat(out)
+                            yield event
+                except PcadError as error:
+                    pulse.end_look(out, "" if isinstance(error, UsageError) and retry else str(error))
+                    raise
+                pulse.end_look(out)
+
+
+@contextlib.contextmanager
+def _file_errors(out: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(f"{out} cannot be written ({error.strerror}); free some space or fix permissions") from error
 
 
 @dataclass
@@ -82,37 +92,71 @@ class _Look:
     stopping: Callable[[], bool]
     tried: set[int] = field(default_factory=set)  # no case runs twice in one look
     offered: set[tuple[str, str]] = field(default_factory=set)  # nor is a result offered twice
+    reviews_error: PcadError | None = None
     listed_s: float = 0.0  # what has not changed for the settle time before the last listing has settled
 
     def events(self, retry: Sequence[str] | None) -> Iterator[Event]:
         yield from self._close_batch()
-        yield from outbox.follow(self.state, sending=bool(self.archive))
         if retry is not None:
             self._refresh()
             _mark_for_retry(self.state, retry)
         while not self.stopping():
+            yield from self._sign()
+            yield from outbox.follow(self.state, sending=bool(self.archive))
             arrivals = self._refresh()
             due = self._due()
             yield from self._run(due[:_CASES_AT_ONCE], arrivals)
             if not due:
                 yield from self._give_up_waiting()
+            yield from self._post_notices(arrivals)
             yield from self._deliver()
             if self.state.fact("summary is stale"):
                 yield from self._summarise()
             if not due:
-                return
+                break
+        if self.reviews_error:
+            raise self.reviews_error
+
+    def _sign(self) -> Iterator[Event]:
+        """Trouble with the readers' folder must not hold up the studies, so it is raised when the look is over."""
+        if not self.watcher.reviews:
+            return
+        try:
+            for news in signing.sign_saved(self.state, self.watcher.reviews, self.watcher.settle_s, self.stopping):
+                if isinstance(news, Event):
+                    yield news
+                elif (manifest := read_manifest(news)) and manifest.identity:
+                    name = manifest.identity.case
+                    yield from outbox.enter_if_new(self.state, name, news, manifest, sending=bool(self.archive))
+        except PcadError as error:
+            self.reviews_error = error
+
+    def _post_notices(self, arrivals: Mapping[int, Arrival]) -> Iterator[Event]:
+        query = "SELECT * FROM cases WHERE notice_due AND NOT pending"
+        if not self.archive or not self.state.execute(query).fetchone():
+            return
+        arrivals = arrivals or self._refresh(sort=True)
+        retired = {one.identity.case for one in owed.read_owed(self.state.out) if one.retired}
+        for row in self.state.execute(query).fetchall():
+            arrival = arrivals.get(row["id"])
+            if arrival and not isinstance(arrival.case, InputError) and row["name"] not in retired:
+                case, failure = replace(arrival.case, name=row["name"]), Outcome(row["name"], FAILED, row["message"])
+                if (folder := notices.post(self.state.out, case, failure)) and (manifest := read_manifest(folder)):
+                    yield from outbox.enter_if_new(self.state, row["name"], folder, manifest, sending=True)
+            with self.state:
+                self.state.execute("UPDATE cases SET notice_due = 0 WHERE id = ?", [row["id"]])
 
     def _due(self) -> list[sqlite3.Row]:
         query = "SELECT * FROM cases WHERE pending AND changed_s <= ? ORDER BY changed_s, id"
         settled = self.state.execute(query, [self.listed_s - self.watcher.settle_s])
         return [row for row in settled if row["id"] not in self.tried]
 
-    def _refresh(self) -> dict[int, Arrival]:
+    def _refresh(self, *, sort: bool = False) -> dict[int, Arrival]:
         """Return the arrivals by their cases' ids. The inbox is sorted only if it has changed, or a case is due."""
         self.listed_s = time.time()
         stamps = listing(self.watcher.inbox)
         digest = self.state.token(*stamps, *stamps.values())
-        if digest == self.state.fact("listing") and not self._due():
+        if digest == self.state.fact("listing") and not sort and not self._due():
             return {}
         arrivals = arrivals_in(self.watcher.inbox, self.watcher.job.out, stamps)
         with self.state:
@@ -121,6 +165,8 @@ class _Look:
             self.state.set_fact("listing", digest)
             found = reconcile(self.state, arrivals, stamps, self.listed_s)
             self._note_rows(found)
+            if any(not one.evidence.modality for one in owed.read_owed(self.state.out)):  # it may be gone by now
+                self.state.set_fact("summary is stale", "yes")
             return found
 
     def _note_rows(self, arrivals: Mapping[int, Arrival]) -> None:
@@ -164,12 +210,12 @@ class _Look:
         from pcadtool.pipeline.models import check_models
 
         check_models(job)
-        (job.out / _LOCK).touch()
-        batch = _Batch((job.out / _LOCK).stat().st_mtime_ns, [case.name for case in cases])
+        batch = _Batch(pulse.beat(job.out), [case.name for case in cases])
         with state:
             state.set_fact("running", msgspec.json.encode(batch).decode())
         with contextlib.closing(self.watcher.executor.run(cases, job, isolate=True)) as outcomes:
             for outcome in outcomes:
+                pulse.beat(job.out)
                 case, row, notes = taken[outcome.case.casefold()]
                 if outcome.status == RETIRED:
                     with state:
@@ -214,7 +260,7 @@ class _Look:
             manifest = read_manifest(folder)
             new = manifest and outbox.enter(self.state, outcome.case, folder, manifest, sending=bool(self.archive))
         if new or outcome.status != UNCHANGED or (outcome.note and not row["message"]):  # --retry clears the message
-            yield outcome
+            yield from events.of_outcome(outcome)
 
     def _record_failure(self, row: sqlite3.Row, outcome: Outcome) -> Iterator[Event]:
         status = WAITING if outcome.cause == "incomplete" else FAILED
@@ -222,10 +268,15 @@ class _Look:
         note = f"; {outcome.note}" if outcome.note and status == WAITING else ""  # to be told when the wait is over
         with self.state:
             _settle(self.state, row, status, outcome.message + note, pending=again)
+            if again:
+                self.state.set_fact("failed at", str(time.time()))
+            # Where it is in doubt whose the images are, no patient's study may be told of them.
+            if self.archive and status == FAILED and outcome.cause != HELD_BACK and outcome.message not in _IN_DOUBT:
+                self.state.execute("UPDATE cases SET notice_due = 1 WHERE id = ?", [row["id"]])
             self.state.set_fact("summary is stale", "yes")
         is_repeat = outcome.message == row["message"] and (again or outcome.message == SHARED_IMAGES)
         if status == FAILED and not is_repeat:
-            yield outcome
+            yield from events.of_outcome(outcome)
 
     def _close_batch(self) -> Iterator[Event]:
         """Sum the last batch up, and enter what it published unheard of, as before a kill: the images may be gone."""
@@ -241,9 +292,7 @@ class _Look:
                 case = manifest.identity.case if manifest.identity else name
                 if not outbox.holds(self.state, folder, manifest):
                     owed.settle(self.state.out, list(filter(None, [Claim.of_manifest(manifest)])))
-                    with self.state:
-                        outbox.enter(self.state, case, folder, manifest, sending=bool(self.archive))
-                    yield Outcome(case, DONE, manifest.summary.conclusion, str(folder), manifest.summary)
+                    yield from outbox.enter_if_new(self.state, case, folder, manifest, sending=bool(self.archive))
         yield from self._summarise()
         with self.state:
             self.state.set_fact("running", "")
@@ -271,10 +320,12 @@ class _Look:
         """A summary that cannot be written, being open in a spreadsheet perhaps, must not stop the work."""
         from pcadtool.batch.summary import update_summary
 
-        unusable = self.state.execute("SELECT * FROM cases WHERE kind = ? AND status = ?", [UNUSABLE, FAILED])
+        failed = self.state.execute("SELECT name, message FROM cases WHERE status = ?", [FAILED]).fetchall()
         problem, told = "", self.state.fact("summary problem")
         try:
-            owed.record_unusable(self.state.out, [(row["name"], row["message"]) for row in unusable.fetchall()])
+            # What failed before it could become a case is listed for as long as it is in the inbox.
+            cases = {one.identity.case for one in owed.read_owed(self.state.out) if one.evidence.modality}
+            owed.record_unusable(self.state.out, [(name, message) for name, message in failed if name not in cases])
             update_summary(self.state.out)
         except OutputError as error:
             problem = str(error)
@@ -282,7 +333,7 @@ class _Look:
             self.state.set_fact("summary problem", problem)
             self.state.set_fact("summary is stale", problem)
         if problem not in ("", told):
-            yield Outcome("summary", FAILED, problem)
+            yield Event("error", problem)
 
 
 def _admit(state: State, row: sqlite3.Row, arrival: Arrival | None) -> tuple[Case, list[int]] | None:
@@ -312,7 +363,7 @@ def _owed(arrival: Arrival, job: Job) -> owed.Owed:
 
 
 def _settle(state: State, row: sqlite3.Row, status: str, message: str, *, pending: bool = False) -> None:
-    query = "UPDATE cases SET status = ?, message = ?, pending = ? WHERE id = ?"
+    query = "UPDATE cases SET status = ?, message = ?, pending = ?, notice_due = 0 WHERE id = ?"
     state.execute(query, [status, message.encode(errors="replace").decode(), pending, row["id"]])
 
 

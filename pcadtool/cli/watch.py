@@ -1,25 +1,34 @@
 """Run `detect` on whatever arrives in INBOX, which is never changed. A study is taken once its files have been
 still for the settle time. One that lacks a series or slice waits, and is reported when the wait is over. Each
-result or failure is printed once; with nothing to do, nothing is printed. Runs may overlap or be killed.
+event is logged once; with --once and nothing to do, nothing is. Runs may overlap or be killed.
 What describes one case, such as a slide's patient or a PSA, comes from a cohort CSV that is put into INBOX."""
 
 from __future__ import annotations
 
 import argparse
 import json
+import logging
 import signal
 import threading
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from pcadtool.batch.events import Event, of_start
 from pcadtool.cli import options
-from pcadtool.cli.terminal import print_table, report, report_error
+from pcadtool.cli.log import Log
+from pcadtool.cli.terminal import print_table, report
 from pcadtool.errors import PcadError, UsageError
+
+if TYPE_CHECKING:
+    from pcadtool.batch.watcher import Watcher
 
 SUMMARY = "detect on whatever arrives in a folder"
 EXAMPLES = """\
 pcadtool watch inbox/ -o out/ --once
 pcadtool watch inbox/ -o out/ --settle 120 --send https://pacs.example.org/dicom-web
-pcadtool watch --config watch.toml --status --json"""
+pcadtool watch --config watch.toml --status --find ACCESSION
+pcadtool watch --config watch.toml --check --prometheus pcadtool.prom"""
 _COMMA_LISTS = ("export", "send_only")
 _OF_ONE_CASE = ("patient", "accession", "specimen", "psa", "age", "treated", "biopsy_site", "cores")
 
@@ -53,7 +62,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=seconds,
         default=3600.0,
         metavar="SECONDS",
-        help="how long an incomplete study waits unreported (default: 3600)",
+        help="how long a study may stay incomplete, or for --check unsent (default: 3600)",
     )
     parser.add_argument(
         "--poll",
@@ -65,8 +74,41 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--retry", nargs="*", metavar="CASE", help="run or send these cases again now, or all failed and unsent ones"
     )
-    parser.add_argument("--status", action="store_true", help="list waiting, done, failed and unsent cases, and exit")
+    parser.add_argument(
+        "--reviews",
+        type=Path,
+        metavar="FOLDER",
+        help="sign the edits that readers save there; whoever can write can sign",
+    )
+    parser.add_argument(
+        "--log-format", choices=("text", "json"), default="text", help="of the log's lines (default: text)"
+    )
+    asking = parser.add_mutually_exclusive_group()
+    asking.add_argument("--status", action="store_true", help="list waiting, done, failed and unsent cases, and exit")
+    asking.add_argument(
+        "--check", action="store_true", help="print a line for each trouble; exit 0 only if there is none"
+    )
+    parser.add_argument(
+        "--find", metavar="ID", help="list only the cases of this patient identifier or accession number"
+    )
     parser.add_argument("--json", action="store_true", help="print the status as JSON")
+    parser.add_argument(
+        "--max-silence",
+        type=seconds,
+        default=300.0,
+        metavar="SECONDS",
+        help="for --check: how long ago the last look may be (default: 300)",
+    )
+    parser.add_argument(
+        "--min-free",
+        type=options.number(float, 0),
+        default=1.0,
+        metavar="GB",
+        help="for --check: the room that the disk needs (default: 1)",
+    )
+    parser.add_argument(
+        "--prometheus", type=Path, metavar="FILE", help="for --check: also write this Prometheus text file"
+    )
     parser.add_argument("--config", type=Path, metavar="TOML", help="read options from a file; the command line wins")
     options.add_detection(parser)
     for name in _OF_ONE_CASE:
@@ -76,20 +118,29 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from pcadtool.batch.watcher import Watcher
-    from pcadtool.cli.cases import announce, archive_of, executor_of, job_of
+    from pcadtool.cli.cases import executor_of, job_of
 
+    if arguments.prometheus and not arguments.check:
+        raise UsageError("--prometheus goes with --check")
     arguments = _with_config(arguments)
-    if arguments.out is None or (arguments.inbox is None and not arguments.status):
+    lists = arguments.status or arguments.find is not None
+    if arguments.out is None or (arguments.inbox is None and not lists and not arguments.check):
         raise UsageError("give INBOX and -o OUT, on the command line or in --config")
-    if arguments.status:
-        return _status(arguments.out, arguments.json)
-    if arguments.json:
-        raise UsageError("--json goes with --status")
+    if (arguments.json and not lists) or (lists and arguments.check):
+        raise UsageError("--json and --find go with --status; for a log in JSON, give --log-format json")
+    if lists:
+        return _status(arguments.out, arguments.find or "", as_json=arguments.json)
+    if arguments.check:
+        return _check(arguments)
     if not arguments.inbox.is_dir():
         raise UsageError(f"{arguments.inbox} is not a folder; check the path")
     if arguments.out.resolve().is_relative_to(arguments.inbox.resolve()):
         raise UsageError("OUT lies inside INBOX, which must not be changed; choose a folder beside it")
-    stopping = threading.Event()
+    if reviews := arguments.reviews:
+        if not reviews.is_dir():
+            raise UsageError(f"{reviews} is not a folder; check --reviews")
+        if any(path.resolve().is_relative_to(reviews.resolve()) for path in (arguments.out, arguments.inbox)):
+            raise UsageError("--reviews holds INBOX or OUT; give the readers a folder of their own")
     watcher = Watcher(
         arguments.inbox.absolute(),
         job_of("detect", arguments),
@@ -97,36 +148,64 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.settle,
         arguments.wait,
         arguments.once,
+        reviews and reviews.absolute(),
     )
+    log, stopping = Log(as_json=arguments.log_format == "json"), threading.Event()
     previous = signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     try:
-        retry, last_error = arguments.retry, ""
-        while True:
-            failed = False
-            try:
-                for event in watcher.look(archive_of(arguments), retry, stopping.is_set):
-                    if isinstance(event, str):
-                        report(event)
-                    else:
-                        announce(event)
-                        failed |= event.status == "failed"
-                last_error = ""
-            except PcadError as error:
-                if arguments.once or isinstance(error, UsageError):
-                    raise
-                if str(error) != last_error:  # a service outlives a full disk or an absent share
-                    report_error(last_error := str(error))
-            retry = None
-            if arguments.once or stopping.wait(arguments.poll):
-                return int(failed and arguments.once)
+        if not arguments.once:
+            log.write(of_start(watcher.job))
+        is_started, failed = not arguments.once, False
+        for event in _events(watcher, arguments, stopping):
+            if not is_started:  # under cron, a look without news stays silent
+                log.write(of_start(watcher.job))
+            log.write(event)
+            is_started, failed = True, failed or event.level >= logging.ERROR
+        return int(failed and arguments.once)
     finally:
         signal.signal(signal.SIGTERM, previous)
 
 
-def _status(out: Path, as_json: bool) -> int:
+def _events(watcher: Watcher, arguments: argparse.Namespace, stopping: threading.Event) -> Iterator[Event]:
+    from pcadtool.cli.cases import archive_of
+
+    retry, last_error = arguments.retry, ""
+    while True:
+        try:
+            yield from watcher.look(archive_of(arguments), retry, stopping.is_set)
+            last_error = ""
+        except UsageError:
+            raise
+        except PcadError as error:
+            if str(error) != last_error:  # a service outlives a full disk or an absent share
+                yield Event("error", last_error := str(error))
+        retry = None
+        if arguments.once:
+            return
+        if stopping.wait(arguments.poll):
+            yield Event("stop", "asked to by SIGTERM")
+            return
+
+
+def _check(arguments: argparse.Namespace) -> int:
+    from pcadtool.batch import health
+    from pcadtool.batch.executors import DEFAULT_TIMEOUT_S
+
+    limits = health.Limits(
+        arguments.max_silence, arguments.timeout or DEFAULT_TIMEOUT_S, arguments.wait, arguments.min_free
+    )
+    found = health.check(arguments.out, arguments.inbox, limits)
+    for trouble in found.troubles:
+        report(f"{trouble.kind}: {trouble.text}")
+    if arguments.prometheus:
+        health.write_prometheus(found, arguments.prometheus)
+    return int(bool(found.troubles))
+
+
+def _status(out: Path, find: str, *, as_json: bool) -> int:
     from pcadtool.batch.status import read_status
 
-    cases = [case.as_json() for case in read_status(out)]
+    cases = [case.as_json() for case in read_status(out, find)]
     if as_json:
         print(json.dumps({"cases": cases}, indent=1))
     else:
@@ -143,7 +222,7 @@ def _with_config(arguments: argparse.Namespace) -> argparse.Namespace:
     actions = {
         action.dest: action
         for action in parser._actions
-        if action.dest not in ("help", "config", "retry", "status", "json", *_OF_ONE_CASE)
+        if action.dest not in ("help", "config", "retry", "status", "json", "check", "find", *_OF_ONE_CASE)
     }
     words = []
     for key, value in options.read_toml(arguments.config).items():

@@ -81,11 +81,11 @@ def owed_of(case: Case, job: Job) -> Owed:
     header, study = None, case.study
     with contextlib.suppress(InputError, OSError):
         case = case if "study" in case.columns else case.scanned()
-    for file in case.files if "slide" in case.columns else ():
-        with contextlib.suppress(InputError, OSError):  # any level that can be read says whose it is
+    for file in case.files if study or "slide" in case.columns else ():
+        with contextlib.suppress(InputError, OSError):  # any file that can be read says whose it is
             header = header or dataset_of(read_header(file))
     identity = identity_of(case, job, header)
-    if study:
+    if study:  # its files may disagree, so all of them count
         identity = replace(
             identity,
             patient_id=identifier(study.patient_id) or identity.patient_id,

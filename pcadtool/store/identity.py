@@ -68,7 +68,7 @@ def answers(owed: Claim, new: Claim) -> bool:
     old, now = owed.identity, new.identity
     if old.case != now.case or differ((owed.evidence.modality, new.evidence.modality)):
         return False
-    if differ((old.accession, now.accession), (old.specimen, now.specimen)):
+    if owed.evidence.modality == "SM" and differ((old.accession, now.accession), (old.specimen, now.specimen)):
         return False
     if owed.evidence.listed_patient and new.evidence.listed_patient:  # a row's `patient` yields to that of its images
         return owed.evidence.listed_patient == new.evidence.listed_patient

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -72,6 +73,12 @@ def read_owed(folder: Path) -> list[Owed]:
         except msgspec.DecodeError as error:
             raise OutputError(f"{path} is damaged; delete it, and run the failed cases again") from error
     return found
+
+
+def last_change_s(out: Path) -> float:
+    with contextlib.suppress(FileNotFoundError):
+        return max((path.stat().st_mtime for path in _lists(out)), default=time.time())
+    return time.time()
 
 
 def record(out: Path, cases: Sequence[Owed]) -> list[Owed]:

@@ -22,7 +22,7 @@ from pcadtool.store.owed import read_owed
 from tests.support import exports as x
 from tests.support.archive import NO_ROOM, Pacs
 from tests.support.running import COMMAND, heavy_imports, results, run, snapshot, wait_until, write_study
-from tests.support.watching import run_killed, slide, small_study, status, statuses, take_shortcuts
+from tests.support.watching import news, run_killed, slide, small_study, status, statuses, take_shortcuts
 
 SILENT = (0, "", "")
 CANNOT_UNDERSTAND = 0xC000
@@ -46,7 +46,7 @@ def out(tmp_path):
 
 @pytest.fixture
 def look(inbox, out):
-    return lambda *options: run("watch", inbox, "-o", out, "--once", "--settle", 0, *options)
+    return lambda *options: news(run("watch", inbox, "-o", out, "--once", "--settle", 0, *options))
 
 
 @pytest.fixture
@@ -125,7 +125,8 @@ def test_a_bad_study_outdates_its_result_and_is_retried_on_request_or_on_change(
     assert "could be the ADC map" in look("--send", pacs.target).err
     assert look("--send", pacs.target) == SILENT
     ((folder, _),) = results(out)
-    assert (sorted(statuses(out)), bool(out_of_date(folder)), pacs.stored) == (["failed", "unsent"], True, [])
+    assert (sorted(statuses(out)), bool(out_of_date(folder))) == (["failed", "unsent"], True)
+    assert ["not analysed" in dataset.SeriesDescription.lower() for dataset in pacs.stored] == [True]
     assert look("--retry").status == 1
     assert look("--retry", "unknown").status == 2
     shutil.rmtree(inbox / "12")
@@ -432,7 +433,8 @@ def test_the_state_betrays_no_one_and_format_1_is_taken_over(small, inbox, out, 
         assert sqlite3.connect(out / state.NAME).execute("PRAGMA freelist_count").fetchone() == (0,)
         if finished:
             break
-    assert look("--send", pacs.target, "--sections", "sextant") == (0, f"{folder}: sent\n", "")
+    done = look("--send", pacs.target, "--sections", "sextant")
+    assert (done.status, done.out.partition(" ")[2], done.err) == (0, f"INFO delivery: {folder}: sent\n", "")
     (inbox / "HE1.tiff").write_bytes(slide(0))
     describe(inbox, "a", "Doe^John")
     assert look().status == 0
@@ -479,8 +481,8 @@ def test_overlapping_runs_report_a_case_once_and_polling_stops_on_sigterm(inbox,
     wait_until(lambda: results(out) and statuses(out) == ["done"])
     for process in runs:
         process.send_signal(signal.SIGTERM)
-    (line,) = [line for process in runs for line in process.communicate(timeout=60)[0].splitlines()]
-    assert "(score " in line
+    lines = [line for process in runs for line in process.communicate(timeout=60)[0].splitlines()]
+    assert sorted(line.split()[2] for line in lines) == ["result:", *["start:"] * 3, *["stop:"] * 3]
     assert [process.returncode for process in runs] == [0, 0, 0]
 
 
@@ -492,7 +494,7 @@ def test_a_full_disk_loses_nothing(limit_bytes, inbox, out, look):
         inbox, out, "--once", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit_bytes,) * 2)
     )
     said = process.communicate()[0]
-    assert ("free some space" in said, said.startswith("error: HE1:")) == (True, limit_bytes > 5_000)
+    assert ("free some space" in said, "ERROR failure: HE1:" in said) == (True, limit_bytes > 5_000)
     assert (process.returncode, results(out)) == (1, [])
     assert "(score " in look().out
 
@@ -509,10 +511,10 @@ def test_kill_9_at_every_step(inbox, tmp_path):
         ended, said = run_killed(step, out, *words)
         assert all(is_intact(folder, read_manifest(folder)) for folder in out.glob("[!.]*/"))
         done = run(*words, "-o", out)
-        said += done.out.splitlines()
+        said = [line.split()[3] for line in said + done.out.splitlines() if " start: " not in line]
         assert (done.status, done.err, statuses(out)) == (0, "", ["done", "done"])
         assert [result.findings for result in results(out)] == expected
-        assert len({line.split(":")[0] for line in said}) == len(said) <= 2
+        assert len(set(said)) == len(said) <= 2
         assert (out / "summary.csv").read_text().count("done") == 2
         assert not list(out.glob(".*.pcadtool-*"))
         if ended != -signal.SIGKILL:

@@ -6,6 +6,7 @@ import io
 import itertools
 import json
 import os
+import re
 import signal
 import sqlite3
 import sys
@@ -46,7 +47,7 @@ def take_shortcuts(monkeypatch, signable=False):
         writer
         for writer in table.WRITERS
         if not writer.name.endswith((".dcm", "report.html"))
-        or writer.name in ("report.dcm", "patient.dcm")
+        or writer.name in ("report.dcm", "patient.dcm", "notice.dcm")
         or (signable and (writer.kind, writer.name) == (SlideResult, "probability.dcm"))
     ]
     monkeypatch.setattr(table, "WRITERS", kept)
@@ -104,8 +105,13 @@ def encoded(dataset):
     return stream.getvalue()
 
 
-def status(out):
-    return json.loads(run("watch", "-o", out, "--status", "--json").out)["cases"]
+def news(done):
+    """Return a look's status and log without the line that opens it."""
+    return done._replace(out=re.sub(r"\A\S+ INFO start: .*\n", "", done.out))
+
+
+def status(out, *options):
+    return json.loads(run("watch", "-o", out, "--status", "--json", *options).out)["cases"]
 
 
 def statuses(out):
