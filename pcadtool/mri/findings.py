@@ -29,6 +29,8 @@ from pcadtool.results.verdict.mri import decide, is_listed
 _EDGE_SMOOTHING_MM = 0.8
 _REPORT_MARGIN_MM = SEARCH_MARGIN_MM + 1.5  # interpolation carries the map a little past the search
 _NOT_IN_SEARCH = "outside the gland that the model searched"  # which a reader has since corrected
+NOT_REACHED = "the map does not reach here"
+_FAINTEST = 0.001
 _MAX_CANDIDATES, _CANDIDATE_SHARE = 5, 0.1  # of the threshold; fainter peaks are in every gland
 
 
@@ -52,17 +54,49 @@ def describe(
     smooth = Volume(prepared.volume(searched).resample(grid).array * known, grid)
     restriction = local_mean(relative_images(prepared).restriction, prepared.known, _EDGE_SMOOTHING_MM)
     candidates = find_candidates(smooth, threshold, prepared.volume(restriction).resample(grid).array * known)
+    counted = confined(smooth, candidates, threshold)
+    return analyse(prepared, counted, candidates, zones, threshold, scheme, published=counted if confine else smooth)
+
+
+def analyse(
+    prepared: Prepared,
+    probability: Volume,
+    candidates: list[Candidate],
+    zones: Volume,
+    threshold: float,
+    scheme: str,
+    *,
+    published: Volume,
+    reach: Volume | None = None,
+) -> Analysis:
+    """Measure candidates, which lie on the grid of `probability`. Only a map from outside has a `reach`."""
     if not any(x.probability >= threshold for x in candidates) and coverage.dark_mass(prepared).any():
         raise InputError(
             "ADC is low in a large part of the gland, so cancer may fill it and leave nothing to compare with; "
             "have the study read, or check the ADC map"
         )
-    basis = basis_of(prepared, confined(smooth, candidates, threshold), _numbered(candidates, threshold, grid))
+    outlines = _numbered(candidates, threshold, probability.grid)
+    grid = report_grid(zones, outlines)
+    basis = basis_of(prepared, published_part(probability, grid), outlines.resample(grid))
+    if reach:
+        basis = replace(basis, blind=basis.blind | {NOT_REACHED: reach.with_array(reach.array == 0)})
     (findings, maps), _ = measure(basis, zones, threshold, scheme, Statements())
+    detections = _detections(candidates, probability.grid).resample(grid, nearest=True)
     return Analysis(
         replace(findings, diffusion_shift_lps_mm=as_point(prepared.motion_mm), quality=prepared.quality),
-        replace(maps, detections=_detections(candidates, grid), probability=maps.probability if confine else smooth),
+        replace(maps, detections=detections, probability=published_part(published, grid)),
     )
+
+
+def published_part(probability: Volume, grid: Grid) -> Volume:
+    """Return the map on the report's grid, and as far beyond it as a map from outside says anything."""
+    said = probability.array >= _FAINTEST
+    if probability.grid.matches(grid) or not said.any():
+        return probability.resample(grid, nearest=True)
+    box, beyond = bounding_box(said), probability.grid
+    corners = np.rint(grid.to_index(beyond.to_patient([[b.start for b in box], [b.stop - 1 for b in box]]))).astype(int)
+    low, high = np.minimum(corners.min(axis=0), 0), np.maximum(corners.max(axis=0) + 1, grid.shape)
+    return probability.resample(grid.crop(tuple(map(slice, low, high))), nearest=True)
 
 
 def basis_of(prepared: Prepared, probability: Volume, outlines: Volume) -> MriBasis:
@@ -107,6 +141,8 @@ def measure(
         # A candidate that lies mostly within a reader's lesion has been looked at.
         if number in listed or number in reported or number in drawn or np.mean(labels[mask] > 0) < 0.5
     ]
+    if NOT_REACHED in basis.blind:  # the levels are those of our own models' probabilities
+        measured = [replace(lesion, suspicion=None) for lesion in measured]
     blind = {reason: mask.resample(grid, reason == _NOT_IN_SEARCH).array for reason, mask in basis.blind.items()}
 
     def sections_with(positive: Collection[int]) -> tuple[Section, ...]:

@@ -5,14 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
 from scipy import ndimage
 
 from pcadtool.errors import InputError
-from pcadtool.geometry import Array, Volume, bounding_box
+from pcadtool.geometry import Array, Volume
 from pcadtool.mri.candidates import Candidate, find_candidates
 from pcadtool.mri.filters import CONNECTIVITY_26
-from pcadtool.mri.findings import Analysis, _detections, measure, report_grid
+from pcadtool.mri.findings import Analysis, analyse, report_grid
 from pcadtool.mri.prepare import Prepared
 
 MAX_LESIONS = 50
@@ -33,32 +32,21 @@ def describe_outside(prepared: Prepared, outside: OutsideMap, zones: Volume, thr
         raise InputError("the map does not reach the gland; give the one that was made from this study")
     if outside.detections:
         detections = outside.detections.resample(grid, nearest=True).array
-        candidates, counted = (
-            _regions(detections, detections > 0),
-            probability.with_array(probability.array * (detections > 0)),
-        )
+        counted = probability.with_array(probability.array * (detections > 0))
+        candidates = _regions(detections, detections > 0)
     else:
-        candidates, counted = _candidates(probability, threshold), probability
-    labels = np.zeros(grid.shape, np.uint16)
-    for number, candidate in enumerate(candidates, 1):
-        labels[candidate.mask] = number * (candidate.probability >= threshold)
-    prepared = replace(prepared, known=prepared.known & reach.resample(prepared.grid).array)
-    findings, maps = measure(prepared, counted, zones, threshold, scheme, Volume(labels, grid))
-    shown = report_grid(zones, Volume(labels, grid))
-    return Analysis(findings, replace(maps, detections=_detections(candidates, grid).resample(shown, nearest=True)))
+        counted, candidates = probability, _regions(probability.array, probability.array >= threshold)
+        candidates += _weaker(probability, zones, threshold)
+    return analyse(prepared, counted, candidates, zones, threshold, scheme, published=probability, reach=reach)
 
 
-def _candidates(probability: Volume, threshold: float) -> list[Candidate]:
-    """Return the regions at the threshold, and then the weaker peaks that stand apart from them."""
-    above = probability.array >= threshold
-    lesions = _regions(probability.array, above)
-    if not probability.array.any():
-        return []
-    box = bounding_box(probability.array > 0)
-    near = ndimage.maximum_filter(above[box], 3)
-    weaker = [one for one in find_candidates(probability.crop(box), threshold) if not near[one.mask].any()]
-    padding = [(part.start, size - part.stop) for part, size in zip(box, above.shape, strict=True)]
-    return lesions + [replace(one, mask=np.pad(one.mask, padding)) for one in weaker]
+def _weaker(probability: Volume, zones: Volume, threshold: float) -> list[Candidate]:
+    """Return the peaks around the gland that miss the threshold, and stand apart from the lesions."""
+    around = probability.resample(report_grid(zones), nearest=True)
+    near_lesions = ndimage.maximum_filter(probability.array >= threshold, 3)
+    found = (one for one in find_candidates(around, threshold) if one.probability < threshold)
+    placed = (replace(one, mask=around.with_array(one.mask).resample(probability.grid).array > 0) for one in found)
+    return [one for one in placed if not near_lesions[one.mask].any()]
 
 
 def _regions(values: Array, inside: Array) -> list[Candidate]:

@@ -13,7 +13,7 @@ from pcadtool.geometry import Array, Volume
 from pcadtool.inputs.dicom.tiled import matrix_pixels
 from pcadtool.inputs.volumes.files import read_volume_file
 from pcadtool.mri.filters import CONNECTIVITY_26
-from pcadtool.mri.findings import report_grid
+from pcadtool.mri.findings import published_part, report_grid
 from pcadtool.mri.sections import divide
 from pcadtool.results.headers import matrix_grid
 from pcadtool.results.mri import MriFindings, MriMaps
@@ -25,12 +25,11 @@ from pcadtool.store.stored import DAMAGE
 def mri_maps(folder: Path, findings: MriFindings, provenance: Provenance, *, reviewed: bool) -> MriMaps:
     whole = read_volume_file(folder / "zones.nii.gz", labels=True)
     signed = read_volume_file(folder / REVIEWED_LESIONS, labels=True) if reviewed else None
-    grid = report_grid(whole, *filter(None, [signed]))
-    zones = whole.resample(grid)
-    probability, detections = (
-        read_volume_file(folder / f"{name}.nii.gz").resample(grid, nearest=True)
-        for name in ("probability", "detections")
-    )
+    probability, detections = (read_volume_file(folder / f"{name}.nii.gz") for name in ("probability", "detections"))
+    outside = any(model.outside for model in provenance.models.values())  # its lesions may lie anywhere
+    grid = report_grid(whole, *filter(None, [signed, detections if outside else None]))
+    zones, detections = whole.resample(grid), detections.resample(grid, nearest=True)
+    probability = published_part(probability, grid) if outside else probability.resample(grid, nearest=True)
     if signed:
         labels = signed.resample(grid).array.astype(np.uint16)
     else:

@@ -78,7 +78,7 @@ def key_image(result: MriResult, point_mm: Array) -> Image.Image:
     grey = windows(result.images, maps.zones, view) if result.images else {}
     panels = {SEQUENCE_NAMES[role]: np.repeat(levels[0, ..., None], 3, axis=2) for role, levels in grey.items()}
     background = next(iter(panels.values()), np.zeros((_PANEL_PX, _PANEL_PX, 3)))  # a loaded result has no images
-    panels[_MAP] = heat_overlay(background, plane(maps.probability.array))
+    panels[_MAP] = heat_overlay(background, maps.probability.resample(view).array[0])
     gland = outlines(plane(maps.zones.array > 0) > 0.5)
     lesions = {lesion: outlines(plane(maps.lesion_labels.array == lesion.number) > 0.5) for lesion in result.lesions}
     picture = Image.new("RGB", (_PANEL_PX * len(panels), _PANEL_PX))

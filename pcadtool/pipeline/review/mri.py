@@ -13,7 +13,7 @@ from pcadtool.inputs.cases import Case
 from pcadtool.inputs.masks.given_zones import given_zones
 from pcadtool.inputs.masks.references import read_readers_lesions
 from pcadtool.inputs.masks.segment import StudyFacts
-from pcadtool.mri.findings import measure
+from pcadtool.mri.findings import measure, published_part
 from pcadtool.mri.prepare import SEARCH_MARGIN_MM, within_mm
 from pcadtool.mri.risk import interpret
 from pcadtool.mri.study import Study
@@ -97,7 +97,7 @@ def revise(result: MriResult, review: Review[MriFindings], job: Job) -> MriResul
         notes=old.notes,
     )
     findings = interpret(with_image_numbers(findings, result.source), result.calibration, settings)
-    maps = replace(maps, probability=result.maps.probability.resample(maps.zones.grid, nearest=True))
+    maps = replace(maps, probability=published_part(result.maps.probability, maps.zones.grid))
     # A plan that may be in the operator's hands stays as it is, even if this release would plan otherwise.
     is_planned = old.plan and old.plan.route == settings.plan and _same_targets(result, findings, maps)
     plan, earlier = continued(old.plan if is_planned else plan_of(findings, maps, settings), old.plans)
