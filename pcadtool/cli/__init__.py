@@ -24,7 +24,7 @@ from pcadtool.threads import MAY_FORK
 
 COMMANDS = (
     *("detect", "review", "combine", "watch", "send", "retire", "eval", "train", "import-model"),
-    "import-cohort",
+    *("import-cohort", "export-cohort"),
     *("inspect", "segment", "maps", "map-histology", "demo"),
 )
 DESCRIPTION = """\

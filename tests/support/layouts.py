@@ -33,10 +33,10 @@ def small_study(number):
     return {"t2w": volumes["t2w"].resample(grid, nearest=True), "adc": volumes["adc"], "hbv": volumes["hbv"]} | masks
 
 
-def write_picai(root, count=8):
-    """Even studies have cancer. Half of those are outlined in Pooch25 only, on a coarser grid."""
+def write_picai(root):
+    """Each of two folds has two cancers and a benign study. One cancer is outlined in Pooch25, on a coarser grid."""
     lines, names = [MARKSHEET], []
-    for number in range(count):
+    for number in (0, 1, 2, 4, 6, 7):
         patient, cancer, study = 10000 + number, number % 2 == 0, small_study(number)
         names.append(name := f"{patient}_{1000000 + number}")
         for role in ("t2w", "adc", "hbv"):
@@ -49,7 +49,8 @@ def write_picai(root, count=8):
         outcome = "3,YES" if cancer else "0,NO"
         lines.append(f"{name.replace('_', ',')},2020-01-01,66,7.5,{outcome},{'RUMC' if number % 4 < 2 else 'ZGT'}")
     write(root / "picai_labels/clinical_information/marksheet.csv", "\n".join(lines))
-    halves = names[: count // 2], names[count // 2 :]
+    write(root / "picai_labels/additional_resources/ProstateX-mapping.json", json.dumps({"ProstateX-0000": names[0]}))
+    halves = names[:3], names[3:]
     write(root / "splits.json", json.dumps([{"train": halves[1 - k], "val": halves[k]} for k in range(2)]))
 
 
