@@ -93,8 +93,8 @@ def ranking(data):
         found = [(case, findings) for case, _, findings in scored(data, site) if findings]
         grades = []
         for case, findings in found:
-            if case.columns.get("gleason_pattern") and findings.lesions:
-                shares, areas = zip(*((r.high_grade_percent, r.area_mm2) for r in findings.lesions), strict=True)
+            if case.columns.get("gleason_pattern") and findings.regions:
+                shares, areas = zip(*((r.high_grade_percent, r.area_mm2) for r in findings.regions), strict=True)
                 grades.append((case, case.columns["gleason_pattern"] != "3", np.average(shares, weights=areas) / 100))
         every_grade += grades
         yield name, *auc([(case, case.flag("label"), findings.score) for case, findings in found]), *auc(grades)
@@ -159,7 +159,7 @@ def spoiled(data):
     yield "Change", "Number", *HEADINGS, "Suspected area, mm²"
     for name, change in changes.items():
         own = [findings_of(slide_of(change(pixels)), model) for pixels, model in pictures]
-        yield name, *tally(own), f"{sum(region.area_mm2 for found in own if found for region in found.lesions):.2f}"
+        yield name, *tally(own), f"{sum(region.area_mm2 for found in own if found for region in found.regions):.2f}"
 
 
 def entropy(data):

@@ -1,11 +1,13 @@
 import copy
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 from pcadtool.demo.slide import slide_file, slide_pixels
 from pcadtool.demo.study import Phantom, study_datasets
+from tests.support.biopsy import write_slide
 from tests.support.masks import write_cohort
 from tests.support.running import detect, write_study
 
@@ -78,3 +80,18 @@ def slide_path(tmp_path_factory):
     path = tmp_path_factory.mktemp("slide") / "cores.tiff"
     path.write_bytes(slide_file(slide_pixels()))
     return path
+
+
+@pytest.fixture(scope="session")
+def _three_cores(tmp_path_factory):
+    path = write_slide(tmp_path_factory.mktemp("three") / "three.tiff")
+    whose = ("--patient", "PHANTOM-0", "--accession", "H27-118", "--biopsy-site", "Left mid")
+    result = detect(path, path.parent / "out", *whose, "--cores", 4)
+    path.unlink()  # a review needs only the result
+    return result.folder
+
+
+@pytest.fixture
+def three_cores(_three_cores, tmp_path):
+    """The result of a slide with two cancers in core 1, one in core 3, and a fourth core that was only stated."""
+    return shutil.copytree(_three_cores, tmp_path / "out" / "three")

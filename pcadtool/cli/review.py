@@ -15,6 +15,7 @@ from pcadtool.cli import options
 from pcadtool.cli.eval import add_lesion_segments
 from pcadtool.errors import UsageError
 from pcadtool.pipeline.job import PLANS, UNCHANGED
+from pcadtool.results.section_statements import FEATURES
 
 if TYPE_CHECKING:
     from pcadtool.pipeline.review.edits import Edits
@@ -28,6 +29,12 @@ pcadtool review out/SLIDE --reader "Roe^Kim" --gleason 1=3+4,2=benign"""
 
 _NONE = "none"
 _PRESENCE = ("absent", "equivocal", "present")
+_STRETCH = r"(?:(\d{1,3}):)?(\d{1,3}(?:\.\d{1,3})?)-(\d{1,3}(?:\.\d{1,3})?)"
+
+
+def _stretches(text: str) -> list[dict[str, float]]:
+    found = re.findall(_STRETCH, text)
+    return [{"level": int(level or 1), "from_mm": float(start), "to_mm": float(end)} for level, start, end in found]
 
 
 def _scores(text: str) -> dict[str, Any]:
@@ -63,7 +70,17 @@ _NUMBERED = (
         "lesion-zone", "lesions", "zone", "N=ZONE", "a lesion is peripheral or transition, whatever was measured",
         "peripheral|transition",
     ),
-    _Numbered("gleason", "sections", "gleason", "N=3+4", "give a slide's cores a Gleason score, or call them benign"),
+    _Numbered("gleason", "sections", "gleason", "N=3+4", "give a slide's cores a Gleason score, or benign or asap"),
+    _Numbered(
+        "stretches", "sections", "stretches", "N=FROM-TO+...",
+        "where cancer lies along a core, in mm on the page's ruler, such as 1=0.5-2+4-6; 2:4-6 is on its second level",
+        rf"{_STRETCH}(?:\+{_STRETCH})*", _stretches,
+    ),
+    _Numbered("pattern-4", "sections", "pattern_4_percent", "N=PERCENT", "the share of pattern 4", r"\d{1,3}", int),
+    *(
+        _Numbered(name.replace("_", "-"), "sections", name, "N=WORD", f"{words} is absent or present", "absent|present")
+        for name, words in FEATURES.items()
+    ),
 )
 # fmt: on
 _SPREAD = {
@@ -81,7 +98,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--reader", metavar="NAME", help="who signs (default: the reader whom --edits names)")
     parser.add_argument("--organisation", metavar="NAME", help="theirs (default: the images' institution)")
     parser.add_argument("--edits", type=Path, metavar="FILE", help="the edits that report.html has saved")
-    for name, meaning in (("drop", "remove these lesions"), ("keep", "take back a drop, or accept a candidate")):
+    for name, meaning in (
+        ("drop", "remove these lesions or regions"),
+        ("keep", "take back a drop, or accept a candidate"),
+    ):
         _add_list(parser, name, "N", r"(\d{1,6})()", meaning)
     for each in _NUMBERED:
         _add_list(parser, each.option, each.form, rf"(\d{{1,6}})=({_NONE}|{each.pattern})", each.meaning)

@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from pcadtool.geometry import Array, Volume, bounding_box
 from pcadtool.mri.candidates import target_of
+from pcadtool.mri.extent import extent_ml
 from pcadtool.mri.involvement import held_sections
 from pcadtool.mri.prepare import Prepared
 from pcadtool.mri.sections import SectionMap
@@ -74,6 +75,7 @@ def measure_lesion(number: int, mask: Array, measures: Measures) -> Lesion:
         adc_p10_um2_s=round(float(np.percentile(measured, 10))) if measured.size else None,
         zone=ZONE_NAMES[int(in_zone.argmax()) + 1],
         side="left" if left_share > _ONE_SIDED_SHARE else "right" if left_share < 1 - _ONE_SIDED_SHARE else "bilateral",
+        extent_ml=extent_ml(mask, zones, section_map.position),
         sections=tuple(str(section_map.names[n - 1]) for n in held_sections(section_map.labels, mask)),
         target_lps_mm=as_point(target_of(measures.aim, mask)),
         kinetics=_kinetics(measures.kinetics, outline),

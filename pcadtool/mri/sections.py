@@ -23,6 +23,7 @@ class SectionMap:
     names: list[SectionName]
     labels: Volume
     left: Array  # true on the patient's left of the midline
+    position: Position  # of the gland's own voxels
 
 
 def divide(zones: Volume, scheme: str) -> SectionMap:
@@ -40,7 +41,7 @@ def divide(zones: Volume, scheme: str) -> SectionMap:
     coded = np.zeros(gland.shape, np.uint8)
     coded[gland] = 2 * (index + 1) + position.side
     labels, left = np.divmod(nearest_label(zones.with_array(coded)), 2)
-    return SectionMap(names, zones.with_array(labels), left > 0)
+    return SectionMap(names, zones.with_array(labels), left > 0, position)
 
 
 def position_in(zones: Volume) -> Position:

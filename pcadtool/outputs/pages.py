@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
+import msgspec
 from markupsafe import Markup
 from PIL import Image
 
@@ -42,7 +43,7 @@ def _css_text(text: str) -> str:
 
 
 _ENVIRONMENT = jinja2.Environment(loader=jinja2.FileSystemLoader(_TEMPLATES), autoescape=True, lstrip_blocks=True)
-_ENVIRONMENT.filters.update(data_uri=_data_uri, percent=_percent, css_text=_css_text)
+_ENVIRONMENT.filters.update(data_uri=_data_uri, percent=_percent, css_text=_css_text, builtins=msgspec.to_builtins)
 
 
 def compile_templates(*names: str) -> None:

@@ -5,7 +5,7 @@ from PIL import Image, ImageOps
 
 from pcadtool.outputs.mri.pictures import key_images
 from pcadtool.outputs.pictures import heat_overlay, png
-from pcadtool.outputs.slides.page import overview
+from pcadtool.outputs.slides.pictures import overview
 from pcadtool.results.result import MriResult, Result, SlideResult
 
 _LOADED_SLIDE_PX = (900, 600)

@@ -18,12 +18,15 @@ from pcadtool.outputs.mri import captures, objects, plan, reports
 from pcadtool.outputs.mri import document as mri_document
 from pcadtool.outputs.mri import page as mri_page
 from pcadtool.outputs.nifti import nifti
+from pcadtool.outputs.patient import document as patient_document
 from pcadtool.outputs.patient import page as patient_page
 from pcadtool.outputs.patient import report as patient_report
 from pcadtool.outputs.slides import dicom as slide_dicom
+from pcadtool.outputs.slides import document as slide_document
 from pcadtool.outputs.slides import geojson, whole_slide
 from pcadtool.outputs.slides import page as slide_page
 from pcadtool.outputs.slides import reports as slide_reports
+from pcadtool.outputs.slides.review_data import review_data
 from pcadtool.results import mri_data
 from pcadtool.results.notice import NoticeResult
 from pcadtool.results.patient import PatientResult
@@ -98,10 +101,13 @@ WRITERS: Sequence[Writer[Any]] = (
     Writer(SlideResult, "report.dcm", slide_reports.region_report, _SR, "The suspicious regions", second_core=True),
     Writer(SlideResult, "biopsy.dcm", slide_reports.section_report, _SR, "Every core or tissue section"),
     Writer(SlideResult, "findings.geojson", geojson.features),
+    Writer(SlideResult, REVIEW_DATA, review_data, second_core=True),
+    Writer(SlideResult, "report.txt", slide_document.report_text),
     Writer(SlideResult, "report.html", slide_page.page),
     Writer(SlideResult, FINDINGS, encode),
 
     Writer(PatientResult, "patient.dcm", patient_report.structured_report, _SR, "A biopsy, set against the MRI"),
+    Writer(PatientResult, "report.txt", patient_document.report_text),
     Writer(PatientResult, "patient.html", patient_page.page),
     Writer(PatientResult, "patient.json", patient.record),
 

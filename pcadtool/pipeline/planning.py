@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from pcadtool.errors import InputError
+from pcadtool.mri.extent import with_places
 from pcadtool.results.headers import Source
 from pcadtool.results.mri import MriFindings, MriMaps
 from pcadtool.results.plan import Plan
@@ -26,7 +27,7 @@ def plan_of(findings: MriFindings, maps: MriMaps, settings: Settings) -> Plan | 
         return None
     from pcadtool.mri.planning.planner import plan_cores
 
-    return plan_cores(
+    plan = plan_cores(
         maps.zones,
         maps.positive_labels(findings).array,
         maps.section_labels.array,
@@ -35,3 +36,4 @@ def plan_of(findings: MriFindings, maps: MriMaps, settings: Settings) -> Plan | 
         scheme=settings.sections,
         unassessed=[section.name for section in findings.unassessed],
     )
+    return with_places(plan, maps.zones, maps.lesion_labels)

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Collection, Mapping
 from dataclasses import replace
-from pathlib import Path
 
 from pcadtool.geometry import Volume
 from pcadtool.inputs.cases import Case
 from pcadtool.inputs.cohorts import cells
-from pcadtool.inputs.masks.slide_masks import read_slide_mask
 from pcadtool.inputs.slides.files import dicom_levels, open_case, slide_digest
 from pcadtool.models.account import account
 from pcadtool.pipeline.claims import check_fits_dicom, evidence_of, identity_of
@@ -19,14 +16,12 @@ from pcadtool.pipeline.models import detector_model
 from pcadtool.pipeline.work import Stopwatch, Work, fingerprint
 from pcadtool.results.headers import text_of
 from pcadtool.results.provenance import Provenance, Settings, derived_uid
-from pcadtool.results.result import SlideResult, computed
+from pcadtool.results.result import SlideResult
 from pcadtool.results.slides import SlideImages
 from pcadtool.slides.colour import calibrated
 from pcadtool.slides.fields import suspicious_fields
-from pcadtool.slides.findings import Analysis, examine
-from pcadtool.slides.grading import Gleason
+from pcadtool.slides.findings import examine
 from pcadtool.slides.pyramid import Pyramid
-from pcadtool.slides.review import reviewed
 from pcadtool.slides.scan import CELL_UM
 from pcadtool.slides.slide import Slide
 
@@ -56,9 +51,7 @@ def detection(case: Case, job: Job) -> Work[SlideResult]:
         pyramid = Pyramid(slide)
         findings, maps, darkness = examine(slide, thumbnail, model, settings.cores, pyramid.add)
         watch.lap("detect")
-        images = SlideImages(
-            darkness=darkness, fields=suspicious_fields(findings, maps, slide), pyramid=pyramid.levels(darkness)
-        )
+        images = SlideImages(fields=suspicious_fields(findings, maps, slide), pyramid=pyramid.levels(darkness))
         return SlideResult(
             identity=identity,
             evidence=evidence,
@@ -71,23 +64,6 @@ def detection(case: Case, job: Job) -> Work[SlideResult]:
         )
 
     return Work(identity, evidence, provenance, header, compute)
-
-
-def revised(
-    result: SlideResult,
-    case: Case,
-    job: Job,
-    grades: Mapping[int, Gleason],
-    dropped: Collection[int],
-    outline_path: Path | None,
-) -> SlideResult:
-    """Return a computed result with a pathologist's corrections."""
-    slide, images = calibrated(open_case(case, job.mpp))[0], computed(result.images)
-    outlines = read_slide_mask(outline_path, slide, CELL_UM).array[0] > 0 if outline_path else None
-    before = Analysis(result.findings, computed(result.maps), images.darkness)
-    findings, maps, _ = reviewed(before, slide, result.provenance.settings.cores, grades, dropped, outlines)
-    images = replace(images, fields=suspicious_fields(findings, maps, slide))
-    return replace(result, findings=findings, maps=maps, images=images)
 
 
 def _settings(case: Case, job: Job, slide: Slide) -> Settings:

@@ -94,6 +94,8 @@ class Lesion:
         The model's, whatever a reader says.
     sections
         Those that hold a real part of it, the most involved first.
+    extent_ml
+        Its volume in each twelfth of the gland that it reaches, such as "left mid posterior".
     suspicion, validation
         A reader's lesion that the model scored below its threshold has neither.
     index
@@ -133,6 +135,7 @@ class Lesion:
     category: int | None = None
     scores: Scores | None = None
     extension: Presence | None = None
+    extent_ml: dict[str, float] = field(default_factory=dict, hash=False)
 
     @property
     def size_reminder(self) -> str:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import ClassVar, Final, Literal
 
 from pydicom import Dataset
@@ -19,9 +20,10 @@ OWED: Final = "owed"
 MISSING: Final = "missing"
 Gap = Literal["failed", "out of date", "owed", "missing"]  # how a slide has no current result
 SAMPLED: Final = "sampled"
+CROSSED: Final = "planned through"
 SAME_REGION: Final = "in the same region"
 AWAY: Final = "away from every lesion"
-Relation = Literal["sampled", "in the same region", "away from every lesion"]
+Relation = Literal["sampled", "planned through", "in the same region", "away from every lesion"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,9 +35,15 @@ class Tally:
     cores_total
         The four counts after it together. Slides without a current result are in none of them.
     high_grade_percent
-        The model's, weighted by each core's length of cancer.
-    grade_group, gleason
-        The highest that a pathologist gave.
+        The model's, in the cores that have no grade, weighted by each one's length of cancer.
+    grade_group, gleason, pattern_4_percent
+        Of the worst core that a pathologist graded.
+    cores_confirmed, cores_unmeasured
+        The positive cores that have a grade, and those that have no length. With the latter, measures are lower bounds.
+    cores_asap
+        The equivocal cores in which a pathologist saw an atypical small acinar proliferation.
+    features
+        What a pathologist found to be present in any core, such as "perineural invasion".
     """
 
     cores_total: int
@@ -50,6 +58,12 @@ class Tally:
     high_grade_percent: float | None
     grade_group: int | None
     gleason: str | None
+    pattern_4_percent: int | None = None
+    cores_confirmed: int = 0
+    cores_unmeasured: int = 0
+    cores_asap: int = 0
+    measured_by: Literal["model", "pathologist", "both"] | None = None
+    features: tuple[str, ...] = ()
 
     @property
     def status(self) -> Status:
@@ -71,6 +85,9 @@ class BiopsySite(Tally):
         From the text, or from the planned core or reviewed lesion that it names.
     relation, lesions
         How the site lies to the MRI's lesions, and to which. It is null without an MRI, or if the site has no place.
+    planned_core, position
+        The row of a plan that it is tied to, and where that or its lesion lies: across the gland, from -1 at the right
+        edge to 1 at the left, and from 0 at the front to 1 at the back.
     """
 
     text: str | None
@@ -83,6 +100,8 @@ class BiopsySite(Tally):
     lesions: tuple[int, ...]
     finding: str
     slides: tuple[str, ...]
+    planned_core: int | None = None
+    position: tuple[float, float] | None = None
 
     @property
     def name(self) -> str:
@@ -109,7 +128,7 @@ class Reference:
 
 @dataclass(frozen=True, kw_only=True)
 class BiopsySlide:
-    """`counted` is how its number of cores is known: stated, seen or unclear."""
+    """`counted` is how its number of cores is known. `details` has a line for each core, and any comment."""
 
     case: str
     specimen: str | None
@@ -119,6 +138,8 @@ class BiopsySlide:
     counted: str | None = None
     signature: Signed | None = None
     reports: tuple[Reference, ...] = ()
+    details: tuple[str, ...] = ()
+    revision: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,6 +155,7 @@ class BiopsyLesion:
     volume_ml: float
     longest_diameter_mm: float
     finding: str
+    status: Status = POSITIVE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,6 +169,7 @@ class JoinedMri:
     gland_volume_ml: float
     signature: Signed | None
     reports: tuple[Reference, ...]
+    revision: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,6 +192,11 @@ class PatientFindings(Tally):
         status = super().status
         return NOT_ASSESSED if status == NEGATIVE and self.unplaced_inputs else status
 
+    def slides_of(self, site: BiopsySite) -> tuple[BiopsySlide, ...]:
+        """The slides are in the order of their sites. Their names cannot tell, since two may have one."""
+        first = sum(len(other.slides) for other in self.sites[: self.sites.index(site)])
+        return self.slides[first : first + len(site.slides)]
+
     @property
     def positive_away(self) -> list[BiopsySite]:
         return [site for site in self.sites if site.cores_positive and site.relation == AWAY]
@@ -181,12 +209,16 @@ class PatientFindings(Tally):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class PatientResult(Result):
-    """`patient` holds the attributes of the patient and of the biopsy's study, name and birth date among them."""
+    """`patient` holds the attributes of the patient and of the biopsy's study, name and birth date among them.
+
+    `pages` has the path from its folder to the page of each result that it rests on, by that result's revision.
+    """
 
     command: ClassVar[str] = "combine"
 
     findings: PatientFindings
     patient: Dataset
+    pages: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def header(self) -> Dataset:

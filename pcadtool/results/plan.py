@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from pcadtool.results.terms import Point
 
@@ -44,6 +44,8 @@ class Core:
     off_hole_mm: float | None = None  # from the hole's own track
     landmark: str = ""  # transrectal: where the target lies, by what ultrasound shows
     note: str = ""
+    place: tuple[float, float] | None = None  # of its target: -1 to 1 from right to left, 0 to 1 from front to back
+    lesion_distances_mm: dict[int, float] = field(default_factory=dict, hash=False)  # 0 where it passes through
 
     @property
     def label(self) -> str:

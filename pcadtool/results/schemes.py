@@ -13,6 +13,7 @@ from pcadtool.geometry import Array
 
 LEVELS = ("base", "mid", "apex")
 SIDES = ("right", "left")
+HALVES = ("anterior", "posterior")
 PIRADS_PARTS = ("AS", "TZa", "TZp", "PZa", "PZpl", "PZpm", "CZ")
 SEVERAL = "several"  # the level of a Ginsburg sector, which runs along the gland
 BASAL = "basal"

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from pcadtool.results import earlier_review
+from pcadtool.results import earlier_review, earlier_slides
 from pcadtool.results.identity import Identity
 from pcadtool.results.mri import MriFindings
 from pcadtool.results.provenance import Provenance
@@ -49,11 +49,13 @@ def decode(text: bytes) -> AnyRecord:
         content = msgspec.json.decode(text)
         if head.schema == 2 and content.get("review"):
             earlier_review.convert(content)
+        if head.schema <= 2 and head.modality == "SM":
+            earlier_slides.convert(content)
         kind: Any = SlideFindings if head.modality == "SM" else MriFindings
         provenance = msgspec.convert(content, Provenance)
         record: AnyRecord = Record(
             identity=msgspec.convert(content, Identity),
-            findings=msgspec.convert(content, kind),
+            findings=msgspec.convert(content, kind, str_keys=True),
             review=msgspec.convert(content.get("review"), Review[kind] | None, str_keys=True),
             provenance=replace(provenance, revision=provenance.revision or provenance.fingerprint),
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import io
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -11,7 +12,8 @@ import numpy as np
 from PIL import Image
 
 from pcadtool.contours import polygons
-from pcadtool.geometry import Array, Box, Grid
+from pcadtool.geometry import Array, Box, Grid, bounding_box
+from pcadtool.results.section_statements import Seen, Stretch
 from pcadtool.results.terms import NEGATIVE, POSITIVE, Status
 
 TILE_PX = 256  # of the pyramid that is written
@@ -43,7 +45,15 @@ FAULTS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Region:
-    """Suspected cancer. `outline_px` is (x, y) in the first level, from the corner of the scanned area."""
+    """Suspected cancer or, if it is equivocal, a place to look at. It keeps its number through every review.
+
+    Parameters
+    ----------
+    outline_px
+        (x, y) in the first level, from the corner of the scanned area.
+    origin
+        Whether the outline is the model's own, or a pathologist changed or drew it.
+    """
 
     number: int
     probability: float
@@ -52,6 +62,7 @@ class Region:
     outline_px: tuple[tuple[float, float], ...]
     status: Status = POSITIVE
     high_grade_percent: float | None = None
+    origin: Literal["model", "changed", "drawn"] = "model"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,16 +71,21 @@ class SlideSection:
 
     Parameters
     ----------
+    probability, high_grade_percent
+        The model's: its highest, and the share of the suspected cancer that looks like pattern 4 or 5.
     cancer_length_mm, cancer_extent_mm
-        Without and with the benign stretches between foci.
-    high_grade_percent
-        The share of the suspected cancer that looks like pattern 4 or 5.
-    levels, fragments
-        How often the core was cut, and in how many parts it lies. The figures are those of its worst level.
+        Without and with the benign stretches between foci. Null for a cancer that nobody has outlined or marked.
+    measured_by
+        Whose outlines or stretches give those lengths.
+    equivocal_length_mm
+        Of the places to look at. It is no part of the cancer's length.
+    levels, fragments, level
+        How often the core was cut, and in how many parts it lies. The figures are those of its worst `level`.
+        A core that the laboratory stated, and that was not found, has no levels.
     unread_mm2, faults
         The tissue that could not be read, and why.
     gleason, grade_group
-        A pathologist's, such as "3+4" and 2, or "benign" and null. The model gives neither.
+        A pathologist's, such as "3+4" and 2, or "benign" or "asap" and null. All the keys after them are theirs too.
     """
 
     number: int
@@ -77,17 +93,27 @@ class SlideSection:
     status: Status
     probability: float
     length_mm: float
-    cancer_length_mm: float
-    cancer_extent_mm: float
-    involved_percent: float
+    cancer_length_mm: float | None
+    cancer_extent_mm: float | None
+    involved_percent: float | None
     area_mm2: float
+    measured_by: Literal["model", "pathologist"] = "model"
+    equivocal_length_mm: float = 0.0
     high_grade_percent: float | None = None
     levels: int = 1
+    level: int = 1
     fragments: int = 1
     unread_mm2: float = 0.0
     faults: tuple[str, ...] = ()
     gleason: str | None = None
     grade_group: int | None = None
+    stretches: tuple[Stretch, ...] | None = None
+    pattern_4_percent: int | None = None
+    cribriform: Seen | None = None
+    intraductal: Seen | None = None
+    perineural_invasion: Seen | None = None
+    high_grade_pin: Seen | None = None
+    comment: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,10 +149,12 @@ class SlideQuality:
 
 @dataclass(frozen=True, kw_only=True)
 class SlideFindings:
-    """Regions come most suspicious first. Pairs are (x, y).
+    """Pairs are (x, y).
 
     Parameters
     ----------
+    lesions, candidates
+        The regions of suspected cancer, and the equivocal ones. The model numbers them on, the most suspicious first.
     status
         That of the worst section: positive, then equivocal, not assessed and negative.
     threshold, equivocal_threshold
@@ -143,6 +171,7 @@ class SlideFindings:
     pixel_um: tuple[float, float]
     lesions: tuple[Region, ...]
     sections: tuple[SlideSection, ...]
+    candidates: tuple[Region, ...] = ()
     status: Status | None = None
     equivocal_threshold: float | None = None
     counted: Counted = "unclear"
@@ -153,12 +182,33 @@ class SlideFindings:
         if self.status is None:  # a result of schema 1 states none
             object.__setattr__(self, "status", POSITIVE if self.lesions else NEGATIVE)
 
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        return self.lesions + self.candidates
+
+    @property
+    def unit(self) -> Literal["core", "piece"]:
+        """Return the one word by which all files call this slide's sections."""
+        return "piece" if self.counted == "unclear" and all(section.levels for section in self.sections) else "core"
+
 
 class Part(NamedTuple):
     """A mask within a box, in cells."""
 
     box: Box
     mask: Array
+
+    @classmethod
+    def of(cls, cells: Array, within: Box = (slice(0, None), slice(0, None))) -> Part:
+        """Crop a mask that is not empty, and that fills the box `within`."""
+        inner = bounding_box(cells)
+        box = tuple(slice(int(w.start + i.start), int(w.start + i.stop)) for w, i in zip(within, inner, strict=True))
+        return cls(box, cells[inner])
+
+    @property
+    def cells(self) -> Array:
+        """Return the row and column of each of its cells on the slide."""
+        return np.asarray(np.argwhere(self.mask) + [side.start for side in self.box])
 
     def polygons_px(self, cell_um: float, size_px: tuple[int, int], pixel_um: tuple[float, float]) -> list[list[Array]]:
         """Return rings in pixels of the first level, counted from the corner of the scanned area as QuPath does."""
@@ -168,35 +218,86 @@ class Part(NamedTuple):
         ]
 
 
+def painted(parts: Iterable[Part | Level], shape: tuple[int, ...]) -> Array:
+    cells = np.zeros(shape, bool)
+    for part in parts:
+        cells[part.box] |= part.mask
+    return cells
+
+
+@dataclass(frozen=True)
+class Level:
+    """One cut through a core, with all its fragments.
+
+    `mask` fills `box`, in cells. `along_mm` says for each of its cells how far along the core it lies, in steps of
+    `step_mm`. Gaps between fragments do not count towards a length; stretches under ink do.
+    """
+
+    box: Box
+    mask: Array
+    along_mm: Array
+    step_mm: float
+    length_mm: float
+    fragments: int
+
+    def covered_mm(self, cells: Array) -> float:
+        """Return the length of core that some cells of the box take up.
+
+        A stretch between them is left out, unless all of it lies under ink.
+        """
+        places_mm = np.unique(self.along_mm[cells[self.mask]])
+        steps_mm, others = np.diff(places_mm), np.diff(np.searchsorted(np.unique(self.along_mm), places_mm)) - 1
+        between = (steps_mm > 2.5 * self.step_mm) & (others > 1)
+        return self.extent_mm(cells) - float((steps_mm[between] - self.step_mm).sum())
+
+    def extent_mm(self, cells: Array) -> float:
+        """Return the length of core from the first of some cells to the last."""
+        along_mm = self.along_mm[cells[self.mask]]
+        return min(float(np.ptp(along_mm)) + self.step_mm, self.length_mm) if len(along_mm) else 0.0
+
+    @property
+    def part(self) -> Part:
+        return Part(self.box, self.mask)
+
+
 @dataclass(frozen=True, kw_only=True)
 class SlideMaps:
-    """Arrays of square cells, `cell_um` wide. The parts are in the order of the findings' sections and lesions.
+    """Arrays of square cells, `cell_um` wide. A review changes only `regions` and `set_aside`.
 
     Parameters
     ----------
     kinds
         Each cell's `Kind`.
-    cancer, equivocal
-        The regions of each status.
     high_grade
-        Where in them it looks like pattern 4 or 5; None if there is no grade.
+        Where the model's regions look like pattern 4 or 5; None if it gives no grade.
     sections
-        The levels of each, beginning with the one that is reported.
+        The levels of each section that was found.
+    detected, regions
+        Outlines by number: the model's, and those of all regions as they are now, even if they are set aside.
+    set_aside
+        The regions that were dropped, or that lie in a core which was signed as free of cancer.
     """
 
     cell_um: float
     kinds: Array
     probability: Array
-    tissue: Array
-    cancer: Array
-    equivocal: Array
     high_grade: Array | None
     glands: Array
-    sections: tuple[tuple[Part, ...], ...]
-    regions: tuple[Part, ...]
+    sections: tuple[tuple[Level, ...], ...]
+    detected: Mapping[int, Part]
+    regions: Mapping[int, Part]
+    set_aside: tuple[Region, ...] = ()
+
+    @property
+    def tissue(self) -> Array:
+        return painted((level for levels in self.sections for level in levels), self.kinds.shape)
+
+    def cells_of(self, regions: Iterable[Region]) -> Array:
+        return painted((self.regions[region.number] for region in regions), self.kinds.shape)
 
 
-class Level(NamedTuple):
+class PyramidLevel(NamedTuple):
+    um_per_px: float
     grid: Grid
     tiles: Tiles
 
@@ -208,7 +309,7 @@ class Level(NamedTuple):
 
 class Field(NamedTuple):
     caption: str
-    pixels: Array
+    jpeg: bytes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -217,17 +318,14 @@ class SlideImages:
 
     Parameters
     ----------
-    darkness
-        255 minus RGB, per cell.
     fields
         The most suspicious places, at the slide's own resolution.
     pyramid
         The analysed tissue, finest first.
     """
 
-    darkness: Array
     fields: tuple[Field, ...]
-    pyramid: tuple[Level, ...]
+    pyramid: tuple[PyramidLevel, ...]
 
 
 def jpeg_tile(tile: Image.Image) -> bytes:

@@ -1,9 +1,10 @@
 """Choose and read the places that a report shows close up."""
 
 import numpy as np
+from PIL import Image
 
 from pcadtool.geometry import Array
-from pcadtool.results.slides import Field, Part, SlideFindings, SlideMaps
+from pcadtool.results.slides import Field, Part, SlideFindings, SlideMaps, jpeg_tile
 from pcadtool.slides.scan import CELL_UM
 from pcadtool.slides.slide import Slide
 
@@ -13,18 +14,20 @@ _FIELDS, _FIELD_PX = 6, 512
 def suspicious_fields(findings: SlideFindings, maps: SlideMaps, slide: Slide) -> tuple[Field, ...]:
     """Return the most suspicious places at the slide's own resolution, up to 20 times magnification."""
     places = [
-        (f"Region {region.number}, section {region.section}", _peak(maps.probability, part))
-        for region, part in zip(findings.lesions[:_FIELDS], maps.regions, strict=False)
+        (f"Region {region.number}", _peak(maps.probability, maps.regions[region.number]))
+        for region in findings.regions[:_FIELDS]
     ]
     if not places:
-        level = maps.sections[max(findings.sections, key=lambda section: section.probability).number - 1][0]
+        section = max(findings.sections, key=lambda section: section.probability)
+        level = maps.sections[section.number - 1][section.level - 1].part
         places = [("The highest score" if findings.score else "Tissue", _peak(maps.probability, level))]
     um_per_px, fields = max(*slide.pixel_um, 0.5), []
     for name, peak in places:
         corner = (peak + 0.5) * CELL_UM / um_per_px - _FIELD_PX / 2
         row, column = np.clip(corner, 0, np.maximum(np.subtract(slide.shape_at(um_per_px), _FIELD_PX), 0)).astype(int)
         caption = f"{name}, {_FIELD_PX * um_per_px:.0f} µm across"
-        fields.append(Field(caption, slide.read(row, column, _FIELD_PX, _FIELD_PX, um_per_px)))
+        pixels = slide.read(row, column, _FIELD_PX, _FIELD_PX, um_per_px)
+        fields.append(Field(caption, jpeg_tile(Image.fromarray(pixels))))
     return tuple(fields)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from pcadtool.geometry import Array
-from pcadtool.results.slides import TILE_PX, Level, Tiles, jpeg_tile
+from pcadtool.results.slides import TILE_PX, PyramidLevel, Tiles, jpeg_tile
 from pcadtool.slides.scan import BLOCK_PX, CELL_PX, PIXEL_UM
 from pcadtool.slides.slide import Layout
 
@@ -27,13 +27,16 @@ class Pyramid:
             first = (row // BLOCK_PX * per_block, column // BLOCK_PX * per_block)
             self._levels[factor] |= _tiles(block.reduce(factor), first)
 
-    def levels(self, darkness: Array) -> tuple[Level, ...]:
+    def levels(self, darkness: Array) -> tuple[PyramidLevel, ...]:
         """Return the levels, finest first. `darkness` is the scan's, per cell."""
         image, factor = Image.fromarray(255 - darkness), CELL_PX
         while factor <= 2 * CELL_PX or max(image.size) > TILE_PX // 2:
             self._levels[factor] = _tiles(image, (0, 0))
             image, factor = image.reduce(2), 2 * factor
-        return tuple(Level(self._layout.grid(PIXEL_UM * factor), tiles) for factor, tiles in self._levels.items())
+        return tuple(
+            PyramidLevel(PIXEL_UM * factor, self._layout.grid(PIXEL_UM * factor), tiles)
+            for factor, tiles in self._levels.items()
+        )
 
 
 def _tiles(image: Image.Image, first: tuple[int, int]) -> Tiles:

@@ -1,56 +1,60 @@
-"""Apply a pathologist's corrections to a slide's marks, and measure them again."""
+"""Measure a slide again from the model's maps and what pathologists have stated. Nothing else goes in."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 
-from pcadtool.errors import InputError
-from pcadtool.geometry import Array
-from pcadtool.results.slides import Part
-from pcadtool.slides.findings import Analysis, measure, tissue_of
-from pcadtool.slides.grading import Gleason, gleason_of
-from pcadtool.slides.marks import Marks, Thresholds
-from pcadtool.slides.slide import Layout
+import numpy as np
+from scipy import spatial
+
+from pcadtool.results.outlines import mask_of
+from pcadtool.results.review import Statements
+from pcadtool.results.slides import Part, Region, SlideFindings, SlideMaps
+from pcadtool.results.terms import POSITIVE
+from pcadtool.results.verdict.slides import decided, region_status
+from pcadtool.slides.measuring import JOINED_CELLS, measure_region, measure_section
 
 
 def reviewed(
-    analysis: Analysis,
-    layout: Layout,
-    cores: int | None,
-    grades: Mapping[int, Gleason],
-    dropped: Collection[int],
-    outlines: Array | None,
-) -> Analysis:
-    """`grades` are by section, `dropped` are regions, and `outlines`, a mask of cells, replace all regions."""
-    findings, maps, darkness = analysis
-    cancer, equivocal, high_grade = maps.cancer.copy(), maps.equivocal.copy(), maps.high_grade
-    for box, mask in (maps.regions[number - 1] for number in dropped):
-        cancer[box][mask] = equivocal[box][mask] = False
-    if outlines is not None:
-        cancer, equivocal[:], high_grade = outlines & maps.tissue, False, None  # only the model's regions are graded
-        if cancer.sum() < outlines.sum() / 2:
-            raise InputError("the outlines lie mostly off the tissue; check that they were drawn on this slide")
-    for number, score in grades.items():
-        levels = maps.sections[number - 1]
-        outlined = _touches(cancer, levels)
-        for box, mask in levels:
-            if score is None:
-                cancer[box][mask] = equivocal[box][mask] = False
-            elif not outlined:  # what the model doubted is then the cancer
-                cancer[box][mask], equivocal[box][mask] = equivocal[box][mask], False
-    # Earlier grades stand, unless cancer has now been outlined in a section that was called benign.
-    earlier = {
-        section.number: gleason_of(section)
-        for section, levels in zip(findings.sections, maps.sections, strict=True)
-        if section.grade_group or (section.gleason and not _touches(cancer, levels))
+    model: SlideFindings, maps: SlideMaps, statements: Statements, stated_cores: int | None
+) -> tuple[SlideFindings, SlideMaps]:
+    """What the statements leave alone keeps the figures that the reader saw, whichever release measures the rest."""
+    drawn = {
+        number: Part.of(mask_of(stated.outline, (1, *maps.kinds.shape))[0])
+        for number, stated in statements.lesions.items()
+        if stated.outline
     }
-    marks = Marks(maps.kinds, maps.probability, cancer, equivocal, high_grade, maps.glands)
-    lowest = findings.equivocal_threshold or findings.threshold
-    thresholds = Thresholds(findings.threshold, lowest, lowest)
-    measured, maps = measure(tissue_of(maps.kinds, darkness, cores), marks, thresholds, layout, {**earlier, **grades})
-    return Analysis(replace(measured, quality=findings.quality), maps, darkness)
+    maps = replace(maps, regions={**maps.detected, **drawn})
+    known = {region.number: region for region in model.regions}
+    for number in drawn:
+        region = measure_region(number, maps, model.size_px, model.pixel_um)
+        known[number] = replace(region, high_grade_percent=None, origin="changed" if number in known else "drawn")
+    regions, set_aside = [], []
+    for _, region in sorted(known.items()):
+        if status := region_status(region, statements, list(_bordered(region, model, maps))):
+            regions.append(replace(region, status=status))
+        else:
+            set_aside.append(region)
+    changed = {region.section for region in {*regions} ^ {*model.regions}}
+    sections = []
+    for section in model.sections:
+        stated = statements.section(section.number)
+        stretches = () if stated.excludes_cancer else stated.stretches or ()
+        if section.number in changed or stretches:
+            section = measure_section(section.number, regions, maps, stretches)
+        sections.append(section)
+    findings = decided(replace(model, sections=tuple(sections)), regions, statements, stated_cores)
+    return findings, replace(maps, set_aside=tuple(set_aside))
 
 
-def _touches(cells: Array, parts: Collection[Part]) -> bool:
-    return any(cells[box][mask].any() for box, mask in parts)
+def _bordered(region: Region, model: SlideFindings, maps: SlideMaps) -> Iterator[int]:
+    """Yield the numbers of the model's regions of cancer whose rim an equivocal one is."""
+    if region.status == POSITIVE:
+        return
+    rim = spatial.KDTree(maps.detected[region.number].cells)
+    for lesion in model.lesions:
+        if lesion.section == region.section:
+            distances, _ = rim.query(maps.detected[lesion.number].cells, distance_upper_bound=JOINED_CELLS)
+            if np.isfinite(distances).any():
+                yield lesion.number

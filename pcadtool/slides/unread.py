@@ -9,8 +9,8 @@ import numpy as np
 from scipy import ndimage
 
 from pcadtool.geometry import Array
-from pcadtool.results.slides import FAULTS, Kind, SlideQuality
-from pcadtool.slides.cores import Level, Tissue
+from pcadtool.results.slides import FAULTS, Kind, Level, SlideQuality
+from pcadtool.slides.cores import Tissue
 from pcadtool.slides.scan import UNLIKE_NOVELTY, Scan, area_mm2
 from pcadtool.slides.slide import Slide
 

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 import pydicom
@@ -34,6 +35,7 @@ from pcadtool.store.manifest import MANIFEST, Manifest, is_as_written, read_mani
 from pcadtool.store.marks import out_of_date
 
 _SLIDE_SEQUENCES = ["SpecimenDescriptionSequence", "ReferencedSeriesSequence"]
+Detection = TypeVar("Detection", MriResult, SlideResult)
 DAMAGE = (OSError, InvalidDicomError, EOFError, ValueError, AttributeError, IndexError)  # as pydicom reports it
 
 
@@ -90,10 +92,20 @@ def load_unreviewed(folder: Path) -> MriResult | SlideResult:
     """Return a result as the model wrote it, whether or not a reader has changed it since."""
     if _record(folder).review is None:
         return load_detection(folder)
+    with unreviewed_folder(folder) as unreviewed:
+        return replace(load_detection(unreviewed), folder=folder, out_of_date=out_of_date(folder))
+
+
+@contextlib.contextmanager
+def unreviewed_folder(folder: Path) -> Iterator[Path]:
+    """Yield a folder with the findings, outlines and maps that the model wrote."""
+    if _record(folder).review is None:
+        yield folder
+        return
     with _kept(folder / DETECTED) as archive, tempfile.TemporaryDirectory() as scratch:
-        needed = (MANIFEST, ".json", ".nii.gz", "probability.dcm")
+        needed = (MANIFEST, "json", ".nii.gz", "probability.dcm")
         archive.extractall(scratch, [name for name in archive.namelist() if name.endswith(needed)])
-        return replace(load_detection(Path(scratch)), folder=folder, out_of_date=out_of_date(folder))
+        yield Path(scratch)
 
 
 def read_earlier_records(folder: Path) -> Iterator[serial.AnyRecord]:
@@ -114,11 +126,16 @@ def read_review_data(folder: Path) -> bytes | None:
     return (folder / REVIEW_DATA).read_bytes()
 
 
-def with_images(loaded: MriResult) -> MriResult:
-    """Return a loaded result with its images, their headers and its basis, if it has stored them."""
+def with_images(loaded: Detection) -> Detection:
+    """Return a loaded result with its images, their headers and the model's maps, if it has stored them."""
+    from pcadtool.store import slide_data
+
     folder = computed(loaded.folder)
-    content = read_review_data(folder)
-    return mri_data.restored(loaded, content, read_header(folder)) if content else loaded
+    if not (content := read_review_data(folder)):
+        return loaded
+    if isinstance(loaded, SlideResult):
+        return slide_data.restored(loaded, content, read_header(folder))
+    return mri_data.restored(loaded, content, read_header(folder))
 
 
 @contextlib.contextmanager

@@ -43,12 +43,10 @@ def test_cores_and_regions(found):
 def test_the_page_shows_the_region_at_the_analysed_resolution(found, slide_path):
     page = (found.folder / "report.html").read_text()
     assert "Site <b>R lateral base</b>" in page
-    left, top, width, height = map(int, re.search(r'viewBox="(.*?)"', page)[1].split())
-    assert (left + width / 2, top + height / 2) == pytest.approx(np.divide(FOCUS_PX, 1.4), abs=70)
-    tiles = re.findall(r'<image x="(\d+)" y="(\d+)".*?base64,(.*?)"', page)
-    x, y, jpeg = tiles[len(tiles) // 2]
+    row, column = (np.divide(FOCUS_PX, 1.4)[::-1] // 256).astype(int)
+    (jpeg,) = re.findall(f'id="tile-0-{row}-{column}">(.*?)<', page)
     shown = np.asarray(Image.open(io.BytesIO(base64.b64decode(jpeg))), int)
-    assert np.abs(shown - calibrated(open_slide(slide_path))[0].read(int(y), int(x), 256, 256, 1.4)).mean() < 8
+    assert np.abs(shown - calibrated(open_slide(slide_path))[0].read(256 * row, 256 * column, 256, 256, 1.4)).mean() < 8
 
 
 def groups_of(path):

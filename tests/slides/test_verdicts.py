@@ -3,12 +3,9 @@
 import numpy as np
 import pytest
 
-from pcadtool.errors import InputError
 from pcadtool.results.slides import Kind
 from pcadtool.slides.findings import describe
-from pcadtool.slides.grading import grade_group
 from pcadtool.slides.marks import Thresholds
-from pcadtool.slides.review import reviewed
 from pcadtool.slides.scan import CELL_UM, Judgement, Scan
 from tests.slides.support import slide_of
 
@@ -22,7 +19,7 @@ def between(start_mm, end_mm, core=FIRST):
     return core & (start_mm < ALONG) & (end_mm > ALONG)
 
 
-def analysed(*foci, fault=None, high_grade=None, novelty=None, faint=0.3, tissue=FIRST | SECOND):
+def analysed(*foci, fault=None, high_grade=None, novelty=None, faint=0.3, tissue=FIRST | SECOND, cores=2):
     """Each focus is (cells, log-odds), and a fault is (cells, kind)."""
     log_odds, kinds = np.full(SHAPE, -5, np.float32), np.uint8(Kind.READABLE) * tissue
     for cells, value in foci:
@@ -31,7 +28,7 @@ def analysed(*foci, fault=None, high_grade=None, novelty=None, faint=0.3, tissue
         kinds[fault[0]] = fault[1]
     darkness = (kinds > 0)[..., None] * np.random.default_rng(0).integers(60, 160, (*SHAPE, 3), np.uint8)
     judgement = Judgement(log_odds, np.zeros(SHAPE, bool), high_grade, novelty)
-    return describe(Scan(kinds, darkness, judgement), Thresholds(0.7, 0.3, faint), SLIDE, cores=2)
+    return describe(Scan(kinds, darkness, judgement), Thresholds(0.7, 0.3, faint), SLIDE, cores=cores)
 
 
 def statuses(analysis):
@@ -44,7 +41,7 @@ def test_lengths_and_grade_count_only_positive_regions():
     first, second = findings.sections
     assert (first.length_mm, first.cancer_length_mm, first.cancer_extent_mm) == pytest.approx((7, 3, 4), abs=0.15)
     assert (first.high_grade_percent, second.high_grade_percent) == (pytest.approx(33, abs=2), None)
-    assert [region.status for region in findings.lesions] == ["positive", "positive", "equivocal"]
+    assert [region.status for region in findings.lesions + findings.candidates] == ["positive", "positive", "equivocal"]
     assert findings.score == pytest.approx(maps.probability.max())
     assert (findings.status, findings.conclusion) == ("positive", "suspicious for carcinoma in 1 of 2 cores")
 
@@ -58,7 +55,7 @@ def test_the_thresholds_decide(log_odds, status):
 def test_a_faint_suspicion_lengthens_only_the_positive_region_that_it_touches():
     findings = analysed((between(1, 4), -1.5), (between(2, 3), 4), (between(5, 7), -1.5), faint=0.08).findings
     assert findings.sections[0].cancer_length_mm == pytest.approx(3, abs=0.2)
-    assert [region.status for region in findings.lesions] == ["positive"]
+    assert [region.status for region in findings.regions] == ["positive"]
 
 
 def test_a_positive_region_does_not_spread_through_a_core_that_is_faintly_suspicious_all_over():
@@ -68,7 +65,7 @@ def test_a_positive_region_does_not_spread_through_a_core_that_is_faintly_suspic
 
 def test_a_faint_suspicion_is_worth_a_look_only_on_scant_tissue():
     patch = between(2, 2.25) & (abs(DOWN - 0.8) < 0.125)
-    scant, ample = (analysed((FIRST, -1.5), faint=0.08, tissue=tissue).findings for tissue in (patch, FIRST))
+    scant, ample = (analysed((FIRST, -1.5), faint=0.08, tissue=tissue, cores=1).findings for tissue in (patch, FIRST))
     assert (scant.status, scant.equivocal_threshold) == ("equivocal", 0.08)
     assert (ample.status, ample.equivocal_threshold) == ("negative", 0.3)
     assert scant.score == pytest.approx(ample.score, abs=0.01), "the amount of tissue is no part of the score"
@@ -84,7 +81,7 @@ def test_a_small_focus_is_not_averaged_away():
 )
 def test_what_cannot_be_read_is_never_negative(kind, word):
     findings = analysed((between(3, 3.3), 9), fault=(between(3, 3.3), kind)).findings
-    assert (findings.conclusion, findings.lesions) == (f"not assessed in 1 of 2 cores ({word})", ())
+    assert (findings.conclusion, findings.regions) == (f"not assessed in 1 of 2 cores ({word})", ())
     assert (len(findings.quality.warnings), findings.quality.readable_percent) == (1, pytest.approx(97.4, abs=0.3))
     for log_odds, status in ((4, "positive"), (0, "not assessed")):
         assert statuses(analysed((between(5, 6), log_odds), fault=(between(3, 3.3), kind))) == [status, "negative"]
@@ -116,24 +113,3 @@ def test_unfamiliar_tissue_is_said_to_be_so():
 def test_a_model_that_returns_no_numbers_gives_no_result():
     with pytest.raises(ArithmeticError):
         analysed((between(2, 4), np.nan))
-
-
-def test_reviews_are_measured_again_and_add_up():
-    model = analysed((between(1, 3), 5), (between(5, 6), 3), (between(1, 2, SECOND), 0))
-    dropped = reviewed(model, SLIDE, 2, {2: (4, 3)}, {1}, None)
-    assert [s.cancer_length_mm for s in dropped.findings.sections] == pytest.approx([1, 0.85], abs=0.15)
-    assert statuses(model) == ["positive", "equivocal"]
-    benign = reviewed(dropped, SLIDE, 2, {1: None}, (), None)
-    assert [(s.status, s.gleason, s.grade_group) for s in benign.findings.sections] == [
-        ("negative", "benign", None),
-        ("positive", "4+3", 3),
-    ]
-    assert benign.findings.conclusion == "carcinoma in 1 of 2 cores, highest grade group 3"
-    first = reviewed(benign, SLIDE, 2, {}, (), between(3, 7)).findings.sections[0]
-    assert (first.status, first.gleason, first.cancer_length_mm) == ("positive", None, pytest.approx(4, abs=0.1))
-    with pytest.raises(InputError, match="off the tissue"):
-        reviewed(model, SLIDE, 2, {}, (), DOWN > 2.8)
-
-
-def test_grade_groups():
-    assert [grade_group(a, b) for a in (3, 4, 5) for b in (3, 4, 5)] == [1, 2, 4, 3, 4, 5, 4, 5, 5]

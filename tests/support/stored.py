@@ -43,7 +43,7 @@ def slide(
     return _write(out, case, findings, settings, accession=accession, **whose)
 
 
-def mri(out, case, *lesions, plan=None, scheme="pirads", study_date="2020-01-01", **whose):
+def mri(out, case, *lesions, plan=None, scheme="pirads", extent_ml=(), study_date="2020-01-01", **whose):
     """Each lesion is the names of its sections."""
     measures = {"probability": 0.8, "volume_ml": 1.0, "longest_diameter_mm": 12.0, "adc_mean_um2_s": 800}
     findings = MriFindings(
@@ -58,6 +58,7 @@ def mri(out, case, *lesions, plan=None, scheme="pirads", study_date="2020-01-01"
                 zone="peripheral",
                 side="left" if "L" in names[0].split() else "right",
                 sections=names,
+                extent_ml=dict(extent_ml),
                 target_lps_mm=(0, 0, 0),
                 **measures,
             )

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-from pcadtool.outputs.pages import render
-from pcadtool.outputs.patient.diagram import panels
-from pcadtool.outputs.patient.wording import mri_sentence, relation_words
+from collections.abc import Sequence
+
+from pcadtool.geometry import Array
+from pcadtool.outputs.document import plain_text
+from pcadtool.outputs.pages import render, sheet_heading
+from pcadtool.outputs.patient import diagram, picture, wording
+from pcadtool.outputs.patient.document import document, sides_table
 from pcadtool.outputs.pictures import STATUS_COLOURS
 from pcadtool.results.headers import text_of
+from pcadtool.results.identity import iso_date
+from pcadtool.results.names import written_name
 from pcadtool.results.patient import PatientResult
 
 
 def page(result: PatientResult) -> bytes:
-    findings, born = result.findings, text_of(result.patient, "PatientBirthDate")
+    findings, name = result.findings, written_name(text_of(result.patient, "PatientName"))
     whose = {
-        "Patient": text_of(result.patient, "PatientName").replace("^", " ").strip(),
+        "Patient": name,
         "ID": result.identity.patient_id,
-        "Born": born and f"{born[:4]}-{born[4:6]}-{born[6:]}",
+        "Born": iso_date(text_of(result.patient, "PatientBirthDate")),
         "Accession": result.identity.accession,
         "Biopsy of": findings.biopsy_date,
     }
@@ -23,9 +29,19 @@ def page(result: PatientResult) -> bytes:
         "patient.html",
         result=result,
         findings=findings,
-        whose={name: value for name, value in whose.items() if value},
-        panels=panels(findings),
+        notice=result.provenance.notice,
+        sheet_heading=" · ".join(filter(None, (name, sheet_heading(result.identity)))),
+        whose={label: value for label, value in whose.items() if value},
+        sides=sides_table(findings),
+        diagram=diagram,
+        picture=picture,
+        path=_path,
         colours=STATUS_COLOURS,
-        relation_words=relation_words,
-        mri_sentence=mri_sentence,
+        wording=wording,
+        written_name=written_name,
+        report_text=plain_text(document(result)),
     )
+
+
+def _path(rings: Sequence[Array]) -> str:
+    return "".join(f"M{' '.join(f'{x},{y}' for x, y in ring.tolist())}Z" for ring in rings)

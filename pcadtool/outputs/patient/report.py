@@ -12,10 +12,11 @@ from pydicom.sr.coding import Code
 
 from pcadtool.outputs import codes, reports
 from pcadtool.outputs.dicom import Context
-from pcadtool.outputs.patient.wording import mri_sentence, relation_words
+from pcadtool.outputs.patient.wording import amounts, highest_grade, mri_sentence, relation_words
 from pcadtool.outputs.slides.terms import GRADE_GROUP, GRADE_GROUPS, coded_site
 from pcadtool.results.headers import item
 from pcadtool.results.patient import PatientResult, Reference, Tally
+from pcadtool.results.terms import REVIEWED_NOTICE
 
 _SR = uid.Comprehensive3DSRStorage
 _BIOPSY = Code("65575008", "SCT", "Biopsy of prostate")
@@ -24,6 +25,8 @@ _SOURCE = Code("121112", "DCM", "Source of Measurement")
 
 def structured_report(result: PatientResult) -> bytes:
     findings, context = result.findings, Context.of_study(result.patient, result.identity, result.provenance)
+    if result.provenance.notice == REVIEWED_NOTICE:  # nobody has signed the summary itself, so it is not VERIFIED
+        context.standing = "from signed reports"
     naming, groups = ("patient", 20, "biopsy summary"), list(_groups(result, context))
     report = reports.document(context, naming, codes.ONCOLOGY_REPORT, groups, [], _BIOPSY)
     del report.CurrentRequestedProcedureEvidenceSequence
@@ -31,7 +34,7 @@ def structured_report(result: PatientResult) -> bytes:
         report.CurrentRequestedProcedureEvidenceSequence = _by_study(slide_reports, context)
     if findings.mri and findings.mri.reports:
         report.PertinentOtherEvidenceSequence = _by_study(findings.mri.reports, context)
-    report.CompletionFlag = "PARTIAL" if findings.slides_missing else "COMPLETE"
+    report.CompletionFlag = "PARTIAL" if findings.slides_missing or findings.unplaced_inputs else "COMPLETE"
     return context.encode(report)
 
 
@@ -52,8 +55,8 @@ def _groups(result: PatientResult, context: Context) -> Iterator[Any]:
             measurements=list(_measurements(tally, findings.unit)) if tally else None,
             qualitative_evaluations=[sr.QualitativeEvaluation(GRADE_GROUP, GRADE_GROUPS[grade])] if grade else None,
         )
-        if tally and grade:
-            reports.comment(made, f"The highest grade is the pathologist's: Gleason {tally.gleason}.")
+        if tally:
+            reports.comment(made, *_remarks(tally))
         reports.comment(made, *comments)
         for source in sources:
             made[0].ContentSequence.append(sr.CompositeContentItem(_SOURCE, _SR, source.instance_uid, "CONTAINS"))
@@ -70,11 +73,22 @@ def _groups(result: PatientResult, context: Context) -> Iterator[Any]:
         yield group(f"Site: {site.text or 'not stated'}", site.finding, relation_words(site), site=place, tally=site)
     for slide in findings.slides:
         signed = f"Reviewed by {slide.signature.reader}." if slide.signature else ""
-        yield group(f"Slide {slide.case}", slide.finding, signed, sources=slide.reports)
+        yield group(f"Slide {slide.case}", slide.finding, *slide.details, signed, sources=slide.reports)
     if findings.mri:
         yield group("MRI", mri_sentence(findings.mri), sources=findings.mri.reports)
     for lesion in findings.lesions:
         yield group(f"MRI lesion {lesion.number}", ", ".join(lesion.sections), lesion.finding, site=_site(lesion.side))
+
+
+def _remarks(tally: Tally) -> Iterator[str]:
+    if tally.grade_group:
+        yield f"The pathologist's highest grade group is {highest_grade(tally)}."
+    if tally.measured_by:
+        yield f"Cancer was measured by {amounts(tally)['Measured by']}."
+    if tally.cores_unmeasured:
+        yield f"In {tally.cores_unmeasured} it was not measured, so lengths and involvement are at least those given."
+    if tally.features:
+        yield f"Present: {', '.join(tally.features)}."
 
 
 def _measurements(tally: Tally, unit: str) -> Iterator[sr.Measurement]:
@@ -87,7 +101,7 @@ def _measurements(tally: Tally, unit: str) -> Iterator[sr.Measurement]:
         (tally.longest_cancer_mm, "LONGEST", f"Longest cancer in a {unit}", codes.MILLIMETRE),
         (tally.total_cancer_mm, "CANCER", f"Length of cancer in all {unit}s", codes.MILLIMETRE),
         (tally.greatest_involved_percent, "INVOLVED", f"Greatest involvement of a {unit}", codes.PERCENT),
-        (tally.high_grade_percent, "HIGHGRADE", f"Model's share of high grade in all {unit}s", codes.PERCENT),
+        (tally.high_grade_percent, "HIGHGRADE", f"Model's share of high grade in ungraded {unit}s", codes.PERCENT),
     ):
         yield from reports.if_known(Code(f"{unit.upper()}{name}", "99PCADTOOL", meaning), value, units)
 

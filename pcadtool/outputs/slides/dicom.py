@@ -53,12 +53,15 @@ class SlideContext(Context):
 
 
 def lesions(result: SlideResult) -> bytes:
-    maps, origin = computed(result.maps), "SEMIAUTOMATIC" if result.review else "AUTOMATIC"
+    maps, findings, origins = computed(result.maps), result.findings, {region.origin for region in result.lesions}
+    origin = "MANUAL" if origins == {"drawn"} else "SEMIAUTOMATIC" if result.statements.lesions else "AUTOMATIC"
+    is_graded = origins and all(result.sections[region.section - 1].grade_group for region in result.lesions)
+    label = (terms.CARCINOMA if is_graded else terms.SUSPICIOUS).meaning
     segments = [
-        Segment(1, terms.SUSPICIOUS.meaning, codes.ABNORMAL_STRUCTURE, codes.LESION, LESION_COLOUR, origin=origin),
+        Segment(1, label, codes.ABNORMAL_STRUCTURE, codes.LESION, LESION_COLOUR, origin=origin),
         Segment(2, "Equivocal lesion", codes.ABNORMAL_STRUCTURE, codes.LESION, terms.EQUIVOCAL_COLOUR),
     ]
-    masks = [maps.cancer, maps.equivocal] if maps.equivocal.any() else [maps.cancer]
+    masks = [maps.cells_of(findings.lesions), *[maps.cells_of(findings.candidates)] * bool(findings.candidates)]
     return _segmentation("lesions", 1, masks, segments, SlideContext(result))
 
 

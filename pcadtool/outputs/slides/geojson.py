@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pcadtool.geometry import Array, bounding_box
 from pcadtool.outputs.pictures import LESION_COLOUR, ZONE_COLOURS, Colour
 from pcadtool.outputs.slides import terms
 from pcadtool.results.result import SlideResult, computed
@@ -38,18 +37,17 @@ def features(result: SlideResult) -> bytes:
             | ({"metadata": {"status": facts.status}} if facts else {}),
         }
 
-    listed = [feature(_TISSUE, s.name, levels, s) for s, levels in zip(result.sections, maps.sections, strict=True)]
-    for region, part in zip(result.lesions, maps.regions, strict=True):
-        name = f"Region {region.number}"
+    listed = [
+        feature(_TISSUE, section.name, [level.part for level in levels], section)
+        for section, levels in zip(result.sections, maps.sections, strict=False)  # a core that was not found has none
+    ]
+    for region in findings.regions:
+        name, part = f"Region {region.number}", maps.regions[region.number]
         listed.append(feature(_TUMOUR if region.status == POSITIVE else _EQUIVOCAL, name, [part], region))
-        if maps.high_grade is not None and (high := maps.high_grade[part.box] & part.mask).any():
+        if region.high_grade_percent and (high := computed(maps.high_grade)[part.box] & part.mask).any():
             listed.append(feature(_HIGH_GRADE, f"{name}, like pattern 4 or 5", [Part(part.box, high)]))
+    unread = maps.kinds * maps.tissue
     for fault, word in FAULTS.items():
-        if (cells := maps.tissue & (maps.kinds == fault)).any():
-            listed.append(feature(_UNREAD, f"Not read: {word}", [_cropped(cells)]))
+        if (cells := unread == fault).any():
+            listed.append(feature(_UNREAD, f"Not read: {word}", [Part.of(cells)]))
     return to_json({"type": "FeatureCollection", "features": listed}, indent=None)
-
-
-def _cropped(cells: Array) -> Part:
-    box = bounding_box(cells)
-    return Part(box, cells[box])

@@ -3,122 +3,102 @@
 from __future__ import annotations
 
 import base64
-import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw
 
 from pcadtool.contours import outlines
-from pcadtool.geometry import Array, bounding_box
+from pcadtool.outputs.document import plain_text
 from pcadtool.outputs.pages import render
-from pcadtool.outputs.pictures import LESION_COLOUR, font, heat_overlay
-from pcadtool.outputs.slides import terms
+from pcadtool.outputs.pictures import LESION_COLOUR
+from pcadtool.outputs.slides import pictures, terms, wording
+from pcadtool.outputs.slides.document import document
+from pcadtool.outputs.slides.places import anchor, ruler
 from pcadtool.results.result import SlideResult, computed
-from pcadtool.results.slides import FAULTS, TILE_PX, Kind, Region, SlideMaps
+from pcadtool.results.section_statements import FEATURES, PATTERN_4_PERCENT
+from pcadtool.results.slides import FAULTS, TILE_PX, Kind, Part, PyramidLevel, Region, SlideMaps
+from pcadtool.results.terms import POSITIVE
+from pcadtool.results.verdict.slides import severity
 
-_OVERVIEW_PX = (1400, 900)
-_MARGIN_CELLS = 12
-_HATCH_PX = 8
-_GRADE_OPACITY = 170  # of 255
-_MAX_TILES = 1500  # 190 mm², or about 40 MB of page
-
-
-class _Frame:
-    """Scales the cells around the tissue to the size of a picture."""
-
-    def __init__(self, maps: SlideMaps) -> None:
-        self.box = bounding_box(maps.tissue, _MARGIN_CELLS)
-        height, width = maps.tissue[self.box].shape
-        self.scale = min(_OVERVIEW_PX[0] / width, _OVERVIEW_PX[1] / height, 8)
-        self._size = (max(round(width * self.scale), 1), max(round(height * self.scale), 1))
-
-    def values(self, cells: Array) -> Array:
-        return np.asarray(Image.fromarray(cells[self.box]).resize(self._size, Image.Resampling.BILINEAR))
-
-    def mask(self, cells: Array) -> Array:
-        return self.values(cells.view(np.uint8) * np.uint8(255)) > 63  # a small region must not vanish
-
-
-class _CloseUp(NamedTuple):
-    """A region in the analysed pixels: (left, top, width, height), tiles by their corners, and an SVG path."""
-
-    region: Region
-    view: tuple[int, ...]
-    tiles: list[tuple[int, int, str]]
-    path: str
+_MAX_TILES = 3000  # of one resolution: some 250 mm² of needle cores, and 60 MB of page
+_SCORES = sorted((f"{primary}+{secondary}" for primary in "345" for secondary in "345"), key=severity)
 
 
 def page(result: SlideResult) -> bytes:
-    maps, images = computed(result.maps), computed(result.images)
+    maps, images, findings = computed(result.maps), computed(result.images), result.findings
+    box, kinds = pictures.tissue_box(maps), np.unique(maps.kinds[maps.tissue | (maps.kinds == Kind.PEN)])
+    regions = sorted(findings.regions, key=lambda region: (region.status != POSITIVE, -region.probability))
+    layers = {"heat": pictures.heat_layer(maps, box), "faults": pictures.fault_layer(maps, box)}
+    if maps.detected and maps.high_grade is not None:
+        layers["grade"] = pictures.grade_layer(maps, box)
+    colours = {POSITIVE: LESION_COLOUR, "equivocal": terms.EQUIVOCAL_COLOUR, "stretch": terms.STRETCH_COLOUR}
+    scene = {
+        "cellUm": maps.cell_um,
+        "tilePx": TILE_PX,
+        "box": [int(n) for n in (box[1].start, box[0].start, box[1].stop - box[1].start, box[0].stop - box[0].start)],
+        "resolutionsUm": [level.um_per_px for level in images.pyramid],
+        "colours": {name: f"rgb{colour}" for name, colour in (colours | {"aside": (120, 120, 120)}).items()},
+        "regions": [_region(r, r.status, maps) for r in regions] + [_region(r, "aside", maps) for r in maps.set_aside],
+        "levels": list(_levels(result)),
+        "pattern4Percent": PATTERN_4_PERCENT,
+    }
     return render(
         "slide.html",
         result=result,
-        findings=result.findings,
-        provenance=result.provenance,
-        overview=overview(result),
-        grades=_grades(result) if result.lesions and maps.high_grade is not None else None,
-        fields=[(caption, Image.fromarray(pixels)) for caption, pixels in images.fields],
-        close_ups=list(_close_ups(result)),
-        tile_px=TILE_PX,
-        pixel_um=1000 * images.pyramid[0].grid.spacing_mm[1],
+        findings=findings,
+        regions=sorted((*regions, *maps.set_aside), key=lambda region: region.number),
+        scene=scene,
+        tiles=[tile for index, level in enumerate(images.pyramid) for tile in _tiles(index, level, maps)],
+        is_thinned=len(images.pyramid[0].tiles) > _MAX_TILES,
+        layers=layers,
+        overview=pictures.overview(result),
+        fields=[(caption, base64.b64encode(jpeg).decode()) for caption, jpeg in images.fields],
+        faults={
+            FAULTS[kind]: colour
+            for kind, colour in terms.FAULT_COLOURS.items()
+            if kind in kinds or (kind == Kind.INK and Kind.PEN in kinds)
+        },
+        diagnoses={"benign": "benign", "asap": "ASAP"} | {score: f"Gleason {score}" for score in _SCORES},
+        features=FEATURES,
+        report_text=plain_text(document(result)),
+        wording=wording,
         terms=terms,
-        lesion_colour=LESION_COLOUR,
-        faults={FAULTS[kind]: colour for kind, colour in terms.FAULT_COLOURS.items()},
     )
 
 
-def overview(result: SlideResult) -> Image.Image:
-    maps = computed(result.maps)
-    frame = _Frame(maps)
-    pixels = heat_overlay(
-        255 - frame.values(computed(result.images).darkness), frame.values(maps.probability) ** 2, 0.4
-    )
-    stripes = np.add.outer(*(np.arange(n, dtype=np.uint16) for n in pixels.shape[:2])) % _HATCH_PX < 2
-    for kind, colour in terms.FAULT_COLOURS.items():
-        unread = (maps.kinds == kind) & maps.tissue
-        pixels[frame.mask(unread | (maps.kinds == Kind.PEN) if kind == Kind.INK else unread) & stripes] = colour
-    picture = Image.fromarray(pixels.astype(np.uint8))
-    draw = ImageDraw.Draw(picture)
-    for cells, colour in ((maps.equivocal, terms.EQUIVOCAL_COLOUR), (maps.cancer, LESION_COLOUR)):
-        for line in outlines(frame.mask(cells)):
-            draw.line(line.ravel().tolist(), colour, 2)
-    for section, levels in zip(result.sections, maps.sections, strict=True):
-        for box, mask in levels:
-            corner = [own.start - whole.start for own, whole in zip(box, frame.box, strict=True)]
-            row, column = (np.argwhere(mask)[0] + corner) * frame.scale
-            place = (max(column, 10), max(row - 10, 10))
-            draw.text(place, str(section.number), "black", font(18), "mm", stroke_width=2, stroke_fill="white")
-    return picture
+def _region(region: Region, status: str, maps: SlideMaps) -> dict[str, object]:
+    part = maps.regions[region.number]
+    (top, bottom), (left, right) = ((int(side.start), int(side.stop)) for side in part.box)
+    return {
+        "number": region.number,
+        "status": status,
+        "box": [left, top, right - left, bottom - top],
+        "anchor": anchor(part).tolist(),
+        "path": _path(part),
+    }
 
 
-def _grades(result: SlideResult) -> Image.Image:
-    maps = computed(result.maps)
-    frame, suspect = _Frame(maps), maps.cancer | maps.equivocal
-    darkness = Image.fromarray(frame.values(computed(result.images).darkness)).convert("L")
-    picture = darkness.point(lambda level: 255 - level // 2).convert("RGB")
-    inside, high = frame.mask(suspect), frame.mask(computed(maps.high_grade))
-    for mask, colour in ((inside & high, terms.HIGH_GRADE_COLOUR), (inside & ~high, terms.LOW_GRADE_COLOUR)):
-        picture.paste(colour, mask=Image.fromarray(mask * np.uint8(_GRADE_OPACITY)))
-    return picture
+def _path(part: Part) -> str:
+    corner = np.array([part.box[1].start, part.box[0].start]) + 0.5
+    return "".join("M" + " ".join(f"{n:g}" for n in (ring + corner).ravel()) + "Z" for ring in outlines(part.mask))
 
 
-def _close_ups(result: SlideResult) -> Iterator[_CloseUp]:
-    """The tiles are JPEG already, so even a core full of cancer costs next to nothing."""
-    maps, (grid, tiles) = computed(result.maps), computed(result.images).pyramid[0]
-    cell_px, count = round(maps.cell_um / 1000 / grid.spacing_mm[1]), 0
-    for region, (box, mask) in zip(result.lesions, maps.regions, strict=True):
-        top, left = (max(side.start - _MARGIN_CELLS, 0) * cell_px for side in box)
-        bottom, right = np.minimum([(side.stop + _MARGIN_CELLS) * cell_px for side in box], grid.shape[1:]).tolist()
-        spans = (range(low // TILE_PX, (high - 1) // TILE_PX + 1) for low, high in ((top, bottom), (left, right)))
-        places = [place for place in itertools.product(*spans) if place in tiles]
-        if (count := count + len(places)) > _MAX_TILES:
-            return
-        rings = (np.rint((line + np.array([box[1].start, box[0].start]) + 0.5) * cell_px) for line in outlines(mask))
-        yield _CloseUp(
-            region,
-            (left, top, right - left, bottom - top),
-            [(c * TILE_PX, r * TILE_PX, base64.b64encode(tiles[r, c]).decode()) for r, c in places],
-            "".join("M" + " ".join(map(str, ring.astype(int).ravel())) + "Z" for ring in rings),
-        )
+def _levels(result: SlideResult) -> Iterator[dict[str, object]]:
+    for section, levels in zip(result.sections, computed(result.maps).sections, strict=False):
+        for index, level in enumerate(levels, 1):
+            yield {
+                "section": section.number,
+                "level": index,
+                "name": section.name + f", level {index}" * (len(levels) > 1),
+                "top": level.part.cells[0, ::-1].tolist(),
+                "ruler": ruler(level).round(2).tolist(),
+            }
+
+
+def _tiles(index: int, level: PyramidLevel, maps: SlideMaps) -> Iterator[tuple[str, str]]:
+    """The tiles are JPEG already, so they cost next to nothing. Of too many, the most suspicious are kept."""
+    places, side = list(level.tiles), round(TILE_PX * level.um_per_px / maps.cell_um)
+    if len(places) > _MAX_TILES:
+        places.sort(key=lambda p: -maps.probability[p[0] * side :, p[1] * side :][:side, :side].max(initial=0))
+    for row, column in places[:_MAX_TILES]:
+        yield f"{index}-{row}-{column}", base64.b64encode(level.tiles[row, column]).decode()

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 from highdicom import sr
 from numpy.typing import ArrayLike
-from pydicom.sr.coding import Code
 
 from pcadtool.contours import polygons
 from pcadtool.geometry import bounding_box
 from pcadtool.outputs import codes, reports
-from pcadtool.outputs.slides import terms
+from pcadtool.outputs.slides import terms, wording
 from pcadtool.outputs.slides.dicom import SlideContext
 from pcadtool.results.result import SlideResult, computed
+from pcadtool.results.section_statements import ASAP, AboutSection
 from pcadtool.results.slides import Part, SlideSection
-from pcadtool.results.terms import EQUIVOCAL, NEGATIVE, NOT_ASSESSED, POSITIVE, Status
+from pcadtool.results.terms import EQUIVOCAL, NEGATIVE, NOT_ASSESSED, POSITIVE
+from pcadtool.results.verdict.slides import worst_graded
 
 _MAX_OUTLINED_REGIONS = 200
 _MAX_OUTLINE_POINTS = 1000
@@ -29,70 +30,92 @@ _VERDICTS = {
 
 
 def region_report(result: SlideResult) -> bytes:
-    context, regions = SlideContext(result), result.lesions[:_MAX_OUTLINED_REGIONS]
-    groups = [
-        sr.PlanarROIMeasurementsAndQualitativeEvaluations(
+    context, groups = SlideContext(result), []
+    for region in result.findings.regions[:_MAX_OUTLINED_REGIONS]:
+        cancer = terms.CARCINOMA if result.sections[region.section - 1].grade_group else terms.SUSPICIOUS
+        model = reports.algorithm(context) if result.review else None
+        group = sr.PlanarROIMeasurementsAndQualitativeEvaluations(
             reports.tracking(f"Region {region.number}", context),
-            _outline(part, context),
-            finding_type=terms.SUSPICIOUS if region.status == POSITIVE else terms.EQUIVOCAL,
+            _outline(computed(result.maps).regions[region.number], context),
+            finding_type=cancer if region.status == POSITIVE else terms.EQUIVOCAL,
             finding_category=codes.ABNORMAL_STRUCTURE,
             measurements=[
-                reports.probability(region.probability),
+                reports.probability(region.probability, model),
                 reports.measurement(codes.AREA, region.area_mm2, codes.SQUARE_MILLIMETRE, 4),
-                *reports.if_known(terms.HIGH_GRADE, region.high_grade_percent, codes.PERCENT, 0),
+                *reports.if_known(terms.HIGH_GRADE, region.high_grade_percent, codes.PERCENT, 0, algorithm_id=model),
             ],
         )
-        for region, part in zip(regions, computed(result.maps).regions, strict=False)
-    ]
+        groups.append(group)
     return _document(("report", 5, "cancer regions"), groups, result, context)
 
 
 def section_report(result: SlideResult) -> bytes:
-    context, groups = SlideContext(result), []
-    for section, levels in zip(result.sections, computed(result.maps).sections, strict=True):
+    context, found, groups = SlideContext(result), computed(result.maps).sections, []
+    for section in result.sections:
+        stated = result.statements.section(section.number)
+        # Slim needs a region for every group, so a core that was not found gets the frame of all the tissue.
+        level = found[section.number - 1][section.level - 1] if section.levels else None
         group = sr.PlanarROIMeasurementsAndQualitativeEvaluations(
             reports.tracking(section.name, context),
-            _outline(levels[0], context),
+            _outline(level.part, context) if level else _frame(result, context),
             finding_type=codes.TISSUE_SECTION,
             finding_sites=_sites(result),
-            measurements=_measurements(section),
-            qualitative_evaluations=_evaluations(section.status, section if section.gleason else None, context),
+            measurements=_measurements(section, result, context) if level else None,
+            qualitative_evaluations=_diagnosis(section, stated) + _features(section, stated),
         )
-        if section.faults:
-            reports.comment(group, f"Not read: {', '.join(section.faults)}.")
+        faults = f"Not read: {', '.join(section.faults)}." if section.faults else ""
+        reports.comment(group, faults, wording.sentence(section, stated, is_signed=True) if result.review else "")
         groups.append(group)
     return _document(("biopsy", 6, "tissue sections"), groups, result, context)
 
 
-def _measurements(section: SlideSection) -> list[sr.Measurement]:
-    """What was not assessed gets no cancer length, not even 0."""
+def _measurements(section: SlideSection, result: SlideResult, context: SlideContext) -> list[sr.Measurement]:
+    """What was not assessed gets no cancer length, not even 0. Beside a signature, the model's figures name it."""
     measurements = [
         reports.measurement(codes.CORE_LENGTH, section.length_mm, codes.MILLIMETRE, 2),
         *reports.if_known(terms.UNREAD_AREA, section.unread_mm2 or None, codes.SQUARE_MILLIMETRE),
     ]
     if section.status == NOT_ASSESSED:
         return measurements
+    model = reports.algorithm(context) if result.review else None
+    measurer = model if section.measured_by == "model" and section.cancer_length_mm else None
     return [
-        reports.probability(section.probability),
+        *([] if _is_overruled(section, result) else [reports.probability(section.probability, model)]),
         *measurements,
-        reports.measurement(codes.CANCER_LENGTH, section.cancer_length_mm, codes.MILLIMETRE, 2),
-        reports.measurement(codes.INVOLVED, section.involved_percent, codes.PERCENT, 1),
-        *reports.if_known(terms.HIGH_GRADE, section.high_grade_percent, codes.PERCENT, 0),
+        *reports.if_known(codes.CANCER_LENGTH, section.cancer_length_mm, codes.MILLIMETRE, 2, algorithm_id=measurer),
+        *reports.if_known(codes.INVOLVED, section.involved_percent, codes.PERCENT, 1, algorithm_id=measurer),
+        *reports.if_known(terms.EQUIVOCAL_LENGTH, section.equivocal_length_mm or None, codes.MILLIMETRE, 2),
+        *reports.if_known(terms.HIGH_GRADE, section.high_grade_percent, codes.PERCENT, 0, algorithm_id=model),
+        *reports.if_known(terms.PATTERN_4, section.pattern_4_percent, codes.PERCENT, 0),
     ]
 
 
-def _evaluations(status: Status, graded: SlideSection | None, context: SlideContext) -> list[sr.QualitativeEvaluation]:
-    """A section that the pathologist `graded` has their verdict, under their name."""
-    if graded is None:
-        return [sr.QualitativeEvaluation(*_VERDICTS[status])]
-    judgements: list[tuple[Code, Code]] = [_VERDICTS[NEGATIVE]]
-    if graded.gleason and graded.grade_group:
+def _is_overruled(section: SlideSection, result: SlideResult) -> bool:
+    """Say whether the model's probability would mislead: the pathologist has decided, or has dropped its source."""
+    dropped = computed(result.maps).set_aside
+    return bool(section.gleason) or any(region.section == section.number for region in dropped)
+
+
+def _diagnosis(section: SlideSection, stated: AboutSection) -> list[sr.QualitativeEvaluation]:
+    """A pathologist's diagnosis stands under the name of the one who gave it."""
+    if not section.gleason:
+        return [sr.QualitativeEvaluation(*_VERDICTS[section.status])]
+    judgements = [(codes.PRESENT, terms.ASAP) if section.gleason == ASAP else _VERDICTS[NEGATIVE]]
+    if section.grade_group:
         judgements = [
             (codes.PRESENT, terms.CARCINOMA),
-            (terms.GLEASON_SCORE, terms.gleason_code(graded.gleason)),
-            (terms.GRADE_GROUP, terms.GRADE_GROUPS[graded.grade_group]),
+            (terms.GLEASON_SCORE, terms.gleason_code(section.gleason)),
+            (terms.GRADE_GROUP, terms.GRADE_GROUPS[section.grade_group]),
         ]
-    return [reports.by_reader(name, value, computed(context.signature)) for name, value in judgements]
+    return [reports.by_reader(name, value, stated.authors["gleason"]) for name, value in judgements]
+
+
+def _features(section: SlideSection, stated: AboutSection) -> list[sr.QualitativeEvaluation]:
+    return [
+        reports.by_reader(codes.PRESENT if seen == "present" else codes.ABSENT, code, stated.authors[name])
+        for name, code in terms.FEATURES.items()
+        if (seen := getattr(section, name))
+    ]
 
 
 def _sites(result: SlideResult) -> list[sr.FindingSite] | None:
@@ -115,30 +138,34 @@ def _polygon(cells: ArrayLike, context: SlideContext) -> sr.ImageRegion3D:
     return sr.ImageRegion3D("POLYGON", context.cells.to_patient(index), context.images[0].FrameOfReferenceUID)
 
 
-def _slide_group(result: SlideResult, context: SlideContext) -> Any:
-    findings, site = result.findings, result.provenance.settings.biopsy_site
-    assert findings.status
-    assert findings.quality
+def _frame(result: SlideResult, context: SlideContext) -> sr.ImageRegion3D:
     (top, bottom), (left, right) = ((s.start - 0.5, s.stop - 0.5) for s in bounding_box(computed(result.maps).tissue))
-    highest = max((s for s in result.sections if s.grade_group), key=lambda s: s.grade_group or 0, default=None)
-    scored = findings.status != NOT_ASSESSED
+    return _polygon([(top, left), (top, right), (bottom, right), (bottom, left)], context)
+
+
+def _slide_group(result: SlideResult, context: SlideContext) -> Any:
+    findings, site, overall = result.findings, result.provenance.settings.biopsy_site, result.statements.overall
+    worst = worst_graded(findings.sections) or next(s for s in findings.sections if s.status == findings.status)
+    is_scored = findings.status != NOT_ASSESSED and not any(_is_overruled(s, result) for s in findings.sections)
     group = sr.PlanarROIMeasurementsAndQualitativeEvaluations(
         reports.tracking("Slide", context),
-        _polygon([(top, left), (top, right), (bottom, right), (bottom, left)], context),
+        _frame(result, context),
         finding_type=codes.TISSUE,
         finding_sites=_sites(result),
-        measurements=[reports.probability(findings.score, reports.algorithm(context))] if scored else None,
-        qualitative_evaluations=_evaluations(findings.status, highest, context),
+        measurements=[reports.probability(findings.score, reports.algorithm(context))] if is_scored else None,
+        qualitative_evaluations=_diagnosis(worst, result.statements.section(worst.number))
+        if worst.grade_group
+        else [sr.QualitativeEvaluation(*_VERDICTS[worst.status])],
     )
     sentences = (
         f"Conclusion: {findings.conclusion}.",
         f"Biopsy site: {site}." if site else "",
         findings.count_note,
-        *findings.quality.warnings,
+        *computed(findings.quality).warnings,
         "The model gives no Gleason score.",
         context.provenance.notice,
     )
-    reports.comment(group, " ".join(filter(None, sentences)))
+    reports.comment(group, " ".join(filter(None, sentences)), wording.comment(overall))
     return group
 
 

@@ -17,12 +17,21 @@ HIGH_GRADE = Code("HIGHGRADE", "99PCADTOOL", "Share of suspected cancer that loo
 UNREAD_AREA = Code("UNREADAREA", "99PCADTOOL", "Area that could not be read")
 GLEASON_SCORE = Code("372278000", "SCT", "Gleason score")
 GRADE_GROUP = Code("94734-1", "LN", "Prostate cancer grade group")
+ASAP = Code("16294321000119104", "SCT", "Atypical small acinar proliferation of prostate")
+PATTERN_4 = Code("PATTERN4", "99PCADTOOL", "Share of Gleason pattern 4")
+EQUIVOCAL_LENGTH = Code("EQUIVOCALLENGTH", "99PCADTOOL", "Length of equivocal regions")
+FEATURES = {
+    "cribriform": Code("CRIBRIFORM", "99PCADTOOL", "Cribriform growth"),
+    "intraductal": Code("INTRADUCTAL", "99PCADTOOL", "Intraductal carcinoma"),
+    "perineural_invasion": Code("PERINEURAL", "99PCADTOOL", "Perineural invasion"),
+    "high_grade_pin": Code("446711009", "SCT", "High grade prostatic intraepithelial neoplasia"),
+}
 GRADE_GROUPS = {
     group: Code(value, "SCT", f"Grade group {group}")
     for group, value in enumerate(("860742008", "860743003", "860744009", "860745005", "860746006"), 1)
 }
 
-EQUIVOCAL_COLOUR = (255, 170, 0)
+EQUIVOCAL_COLOUR, STRETCH_COLOUR = (255, 170, 0), (0, 110, 255)
 LOW_GRADE_COLOUR, HIGH_GRADE_COLOUR = (0, 190, 120), (40, 40, 230)
 FAULT_COLOURS = {
     Kind.OUT_OF_FOCUS: (0, 170, 255),

@@ -22,7 +22,7 @@ from pcadtool.outputs.slides.terms import coded_site
 from pcadtool.results.headers import item
 from pcadtool.results.identity import MADE_UP_NUMBER, MADE_UP_PATIENT
 from pcadtool.results.result import SlideResult, computed
-from pcadtool.results.slides import TILE_PX, Level, jpeg_tile
+from pcadtool.results.slides import TILE_PX, PyramidLevel, jpeg_tile
 from pcadtool.results.terms import OUR_MANUFACTURER
 
 
@@ -51,7 +51,7 @@ def _site(text: str | None) -> dict[str, object]:
     return {"SpecimenDetailedDescription": text, "PrimaryAnatomicStructureSequence": [structure]}
 
 
-def _header(number: int, level: Level, finest: Grid, result: SlideResult) -> Dataset:
+def _header(number: int, level: PyramidLevel, finest: Grid, result: SlideResult) -> Dataset:
     identity, provenance, grid = result.identity, result.provenance, level.grid
     # These could never be a hospital's own identifiers. They follow the pixels, so reruns stay together.
     artificial = MADE_UP_NUMBER + result.evidence.pixels[0][:7].upper()

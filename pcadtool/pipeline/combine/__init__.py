@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,10 +20,10 @@ from pcadtool.pipeline.combine.joining import Biopsy, biopsies, check, check_bir
 from pcadtool.pipeline.combine.summing import sum_up
 from pcadtool.results.headers import REQUIRED_KEYWORDS, text_of
 from pcadtool.results.identity import Evidence, Identity
-from pcadtool.results.patient import MISSING, OWED, BiopsySlide, PatientResult
+from pcadtool.results.patient import MISSING, OWED, BiopsySlide, PatientFindings, PatientResult
 from pcadtool.results.provenance import Provenance, Settings, derived_uid
 from pcadtool.results.serial import to_json
-from pcadtool.results.terms import EQUIVOCAL, POSITIVE, counted
+from pcadtool.results.terms import EQUIVOCAL, POSITIVE, RESEARCH_NOTICE, REVIEWED_NOTICE, counted
 from pcadtool.store import folders, marks
 from pcadtool.store.manifest import Manifest, is_intact, read_manifest, results_in
 from pcadtool.store.patients import Entry, gather
@@ -89,15 +90,15 @@ def _issuer(biopsy: Biopsy) -> str | None:
     return next(filter(None, (slide.identity.patient_issuer for slide in biopsy.listed)), None)
 
 
-def _result(biopsy: Biopsy, name: str) -> PatientResult:
+def _result(biopsy: Biopsy, folder: Path) -> PatientResult:
     """The report joins the study of the first slide. What that does not say of the patient, the others may."""
     first = next((slide for slide in biopsy.slides if slide.header), biopsy.slides[0])
     identity = Identity(
-        case=name,
+        case=folder.name,
         patient_id=first.identity.patient_id,
         patient_issuer=_issuer(biopsy),
         accession=first.identity.accession,
-        study_uid=first.identity.study_uid or derived_uid("study", name),
+        study_uid=first.identity.study_uid or derived_uid("study", folder.name),
         study_date=first.identity.study_date,
         study_time=first.identity.study_time,
     )
@@ -118,11 +119,30 @@ def _result(biopsy: Biopsy, name: str) -> PatientResult:
         if findings.mri and study.identity.case == findings.mri.case and not study.problem
     ]
     evidence = Evidence(pixels=tuple(sorted({digest for entry in used for digest in entry.evidence.digests})))
-    content = to_json(identity, findings, stated, {"version": __version__, "pixels": evidence.pixels}, indent=None)
-    provenance = Provenance(fingerprint=hashlib.sha256(content).hexdigest())
+    pages = {
+        entry.record.provenance.revision: os.path.relpath(entry.record.folder / "report.html", folder.resolve())
+        for entry in used
+        if entry.record and entry.record.folder
+    }
+    sources = {"version": __version__, "pixels": evidence.pixels, "pages": pages}
+    fingerprint = hashlib.sha256(to_json(identity, findings, stated, sources, indent=None)).hexdigest()
     return PatientResult(
-        identity=identity, evidence=evidence, provenance=provenance, findings=findings, patient=valid_identity(patient)
+        identity=identity,
+        evidence=evidence,
+        provenance=Provenance(fingerprint=fingerprint, notice=_notice(findings)),
+        findings=findings,
+        patient=valid_identity(patient),
+        pages=pages,
     )
+
+
+def _notice(findings: PatientFindings) -> str:
+    signed = [bool(slide.signature) for slide in findings.slides]
+    unsigned = [counted(signed.count(False), "slide")] * (not all(signed))
+    unsigned += ["the MRI"] * bool(findings.mri and not findings.mri.signature)
+    if not any(signed):
+        return RESEARCH_NOTICE
+    return f"{REVIEWED_NOTICE} Not yet signed: {' and '.join(unsigned)}." if unsigned else REVIEWED_NOTICE
 
 
 def _publish(biopsy: Biopsy, folder: Path, homes: _Homes) -> Iterator[Line]:
@@ -145,7 +165,7 @@ def _publish(biopsy: Biopsy, folder: Path, homes: _Homes) -> Iterator[Line]:
         if earlier:
             marks.mark_out_of_date(folder, f"it is out of date, as a later `combine` was refused: {error}")
         raise
-    result = _result(biopsy, folder.name)
+    result = _result(biopsy, folder)
     is_same = earlier and earlier.fingerprint == result.provenance.fingerprint and is_intact(folder, earlier)
     if is_same and not marks.is_void(folder):
         marks.mark_current(folder)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
+from pcadtool.outputs.slides import wording
 from pcadtool.pipeline.combine.joining import Biopsy, Choice, choose_mri
 from pcadtool.pipeline.combine.placing import Placed, place
 from pcadtool.results.headers import text_of
 from pcadtool.results.mri import Lesion
 from pcadtool.results.patient import (
+    CROSSED,
     FAILED,
     SAME_REGION,
     SAMPLED,
@@ -24,12 +27,21 @@ from pcadtool.results.patient import (
     Signed,
     Tally,
 )
+from pcadtool.results.result import Record
 from pcadtool.results.schemes import LEVELS, SIDES
+from pcadtool.results.section_statements import ASAP, FEATURES
 from pcadtool.results.sites import Site, parse_site
+from pcadtool.results.slides import SlideFindings
 from pcadtool.results.terms import EQUIVOCAL, NEGATIVE, NOT_ASSESSED, POSITIVE, counted
+from pcadtool.results.verdict.slides import worst_graded
 from pcadtool.store.patients import Entry
 
 _Sites = list[tuple[Placed, list[Entry]]]
+_OPENINGS = {
+    SAMPLED: "Sampled by",
+    CROSSED: "Not aimed at it, but planned through it,",
+    SAME_REGION: "Only in the same region,",
+}
 
 
 def sum_up(biopsy: Biopsy) -> PatientFindings:
@@ -64,10 +76,15 @@ def tally(slides: Sequence[Entry]) -> Tally:
     cores = [core for slide in current for core in slide.findings.sections]
     unseen = sum(max((slide.provenance.settings.cores or 0) - len(slide.findings.sections), 0) for slide in current)
     statuses = Counter(core.status for core in cores)
-    # A pathologist may find cancer where the model outlined none, and then there is no length.
+    # A pathologist may find cancer where nobody outlined any, and then there is no length.
     measured = [core for core in cores if core.status == POSITIVE and core.cancer_length_mm]
-    shares = [(c.high_grade_percent, c.cancer_length_mm) for c in measured if c.high_grade_percent is not None]
-    grade_group, gleason = max(((c.grade_group, c.gleason) for c in cores if c.grade_group), default=(None, None))
+    lengths_mm = [core.cancer_length_mm or 0 for core in measured]
+    shares = [
+        (core.high_grade_percent, mm)
+        for core, mm in zip(measured, lengths_mm, strict=True)
+        if core.high_grade_percent is not None and not core.gleason
+    ]
+    worst, measurers = worst_graded(cores), {core.measured_by for core in measured}
     return Tally(
         cores_total=len(cores) + unseen,
         cores_positive=statuses[POSITIVE],
@@ -75,32 +92,42 @@ def tally(slides: Sequence[Entry]) -> Tally:
         cores_not_assessed=statuses[NOT_ASSESSED] + unseen,
         cores_negative=statuses[NEGATIVE],
         slides_missing=len(slides) - len(current),
-        longest_cancer_mm=max((core.cancer_length_mm for core in measured), default=None),
-        total_cancer_mm=round(sum(core.cancer_length_mm for core in measured), 2) or None,
-        greatest_involved_percent=max((core.involved_percent for core in measured), default=None),
+        longest_cancer_mm=max(lengths_mm, default=None),
+        total_cancer_mm=round(sum(lengths_mm), 2) or None,
+        greatest_involved_percent=max((core.involved_percent or 0 for core in measured), default=None),
         high_grade_percent=round(sum(p * mm for p, mm in shares) / sum(mm for _, mm in shares), 1) if shares else None,
-        grade_group=grade_group,
-        gleason=gleason,
+        grade_group=worst.grade_group if worst else None,
+        gleason=worst.gleason if worst else None,
+        pattern_4_percent=worst.pattern_4_percent if worst else None,
+        cores_confirmed=sum(bool(core.grade_group) for core in cores),
+        cores_unmeasured=statuses[POSITIVE] - len(measured),
+        cores_asap=sum(core.gleason == ASAP for core in cores),
+        measured_by="both" if len(measurers) > 1 else next(iter(measurers), None),
+        features=tuple(words for name, words in FEATURES.items() if any(getattr(c, name) == "present" for c in cores)),
     )
 
 
 def _unit(slides: Sequence[Entry]) -> Literal["core", "piece"]:
-    unclear = any(s.slide and not s.problem and s.slide.findings.counted == "unclear" for s in slides)
+    unclear = any(s.slide and not s.problem and s.slide.findings.unit == "piece" for s in slides)
     return "piece" if unclear else "core"
 
 
 def _finding(slides: Sequence[Entry], strays: int = 0) -> str:
-    """Say what some slides show. Only a pathologist confirms cancer."""
-    found, signed = tally(slides), tally([slide for slide in slides if slide.record and slide.record.review])
-    of_all, suspected = counted(found.cores_total, _unit(slides)), found.cores_positive - signed.cores_positive
+    """Say what some slides show. Only a pathologist's grade confirms cancer."""
+    found = tally(slides)
+    of_all, suspected = counted(found.cores_total, _unit(slides)), found.cores_positive - found.cores_confirmed
     phrases = []
-    if signed.cores_positive:
-        grade = f", grade group {signed.grade_group} (Gleason {signed.gleason})" if signed.grade_group else ""
-        phrases = [f"cancer confirmed by a pathologist in {signed.cores_positive} of {of_all}{grade}"]
+    if found.cores_confirmed:
+        grade = f"highest grade group {found.grade_group} (Gleason {found.gleason})"
+        phrases = [f"cancer confirmed by a pathologist in {found.cores_confirmed} of {of_all}, {grade}"]
         phrases += [f"{suspected} more suspicious for carcinoma"] * bool(suspected)
     elif suspected:
         phrases = [f"suspicious for carcinoma in {suspected} of {of_all}"]
-    for count, status in ((found.cores_equivocal, EQUIVOCAL), (found.cores_not_assessed, NOT_ASSESSED)):
+    for count, status in (
+        (found.cores_asap, "with atypical small acinar proliferation"),
+        (found.cores_equivocal - found.cores_asap, EQUIVOCAL),
+        (found.cores_not_assessed, NOT_ASSESSED),
+    ):
         if count:
             phrases.append(f"{count} {status}" if phrases else f"{count} of {of_all} {status}")
     gaps = [f"{counted(n, 'slide')} {gap}" for gap, n in sorted(Counter(s.gap for s in slides if s.gap).items())]
@@ -125,7 +152,7 @@ def _by_site(slides: Sequence[Entry]) -> Iterator[tuple[Site, list[Entry]]]:
 
 def _order(site: Site) -> tuple[object, ...]:
     place = (*SIDES, None).index(site.side), (*LEVELS, None).index(site.level)
-    return site.target or 0, *place, site.part or "", not site.text, site.plan_core or 0, site.text
+    return site.plan_core or math.inf, site.target or math.inf, *place, site.part or "", not site.text, site.text
 
 
 def _site(placed: Placed, slides: list[Entry]) -> BiopsySite:
@@ -142,6 +169,8 @@ def _site(placed: Placed, slides: list[Entry]) -> BiopsySite:
         lesions=placed.lesions,
         finding=_finding(slides),
         slides=tuple(slide.identity.case for slide in slides),
+        planned_core=placed.planned_core,
+        position=placed.position,
     )
 
 
@@ -156,7 +185,15 @@ def _slide(entry: Entry) -> BiopsySlide:
         counted=slide.findings.counted if slide else None,
         signature=_signature(entry) if slide else None,
         reports=entry.reports if slide else (),
+        details=tuple(_details(slide)) if slide else (),
+        revision=slide.provenance.revision if slide else "",
     )
+
+
+def _details(slide: Record[SlideFindings]) -> Iterator[str]:
+    for core in slide.findings.sections:
+        yield wording.sentence(core, slide.statements.section(core.number), is_signed=bool(slide.review))
+    yield from filter(None, [wording.comment(slide.statements.overall)])
 
 
 def _signature(entry: Entry) -> Signed | None:
@@ -179,17 +216,19 @@ def _mri(choice: Choice) -> JoinedMri:
         gland_volume_ml=study.mri.findings.gland_volume_ml,
         signature=_signature(study),
         reports=study.reports,
+        revision=study.mri.provenance.revision,
     )
 
 
 def _lesion(lesion: Lesion, sites: _Sites) -> BiopsyLesion:
+    """The cores that were aimed at a lesion come first. Those of others say less of it."""
     sentences = []
-    for relation, opening in ((SAMPLED, "Sampled by"), (SAME_REGION, "In the same region,")):
+    for relation, opening in _OPENINGS.items():
         if near := [pair for pair in sites if pair[0].relation == relation and lesion.number in pair[0].lesions]:
             names = ", ".join(placed.site.text for placed, _ in near)
             sentences.append(f"{opening} {names}: {_finding([slide for _, own in near for slide in own])}.")
-    if not any(placed.relation == SAMPLED and lesion.number in placed.lesions for placed, _ in sites):
-        sentences.append("No core is tied to this lesion, so the biopsy may have missed it.")
+        elif relation == SAMPLED:
+            sentences.append("No core is known to have been aimed at it, so the biopsy may have missed it.")
     return BiopsyLesion(
         number=lesion.number,
         side=lesion.side,
@@ -200,6 +239,7 @@ def _lesion(lesion: Lesion, sites: _Sites) -> BiopsyLesion:
         volume_ml=lesion.volume_ml,
         longest_diameter_mm=lesion.longest_diameter_mm,
         finding=" ".join(sentences),
+        status=lesion.status,
     )
 
 

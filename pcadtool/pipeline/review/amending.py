@@ -14,7 +14,7 @@ from pcadtool.results.review import Statements
 from pcadtool.results.statements import Signature, Stated
 
 Kind = TypeVar("Kind", bound=Stated)
-_WORDS = {"category": "PI-RADS category", "gleason": "Gleason score", "extension": "extraprostatic extension"}
+_WORDS = {"category": "PI-RADS category", "gleason": "diagnosis", "extension": "extraprostatic extension"}
 _FREE_TEXT = ("comment", "indication")  # never printed, since it may name the patient
 
 
@@ -81,4 +81,5 @@ def _difference(name: str, old: Any, new: Any) -> str:
         return f"{words} taken back"
     if name in _FREE_TEXT:
         return f"{words} {'changed' if old else 'added'}"
+    old, new = (", ".join(map(str, value)) if isinstance(value, tuple) else value for value in (old, new))
     return f"{words} {new}" + f" (was {old})" * (old is not None)

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import ndimage
 
 from pcadtool.geometry import Array, Box, bounding_box
+from pcadtool.results.slides import Level
 from pcadtool.slides.cores.counting import count
 from pcadtool.slides.cores.fragments import Chain
 from pcadtool.slides.cores.spill import without_spill
@@ -23,37 +24,6 @@ MIN_TISSUE_MM2 = 0.015
 _PIXEL_UM = 45.0  # shapes are studied at about this resolution
 _LEAST_STAINED = 0.2  # of a pixel
 _SHRED_MM2, _SHRED_REACH_MM = 0.1, 0.25  # a shred this small and close has frayed off its neighbour
-
-
-@dataclass(frozen=True)
-class Level:
-    """One cut through a core, with all its fragments.
-
-    `mask` fills `box`, in cells. `along_mm` says for each of its cells how far along the core it lies, in steps of
-    `step_mm`. Gaps between fragments do not count towards a length; stretches under ink do.
-    """
-
-    box: Box
-    mask: Array
-    along_mm: Array
-    step_mm: float
-    length_mm: float
-    fragments: int
-
-    def covered_mm(self, cells: Array) -> float:
-        """Return the length of core that some cells of the box take up.
-
-        A stretch between them is left out, unless all of it lies under ink.
-        """
-        places_mm = np.unique(self.along_mm[cells[self.mask]])
-        steps_mm, others = np.diff(places_mm), np.diff(np.searchsorted(np.unique(self.along_mm), places_mm)) - 1
-        between = (steps_mm > 2.5 * self.step_mm) & (others > 1)
-        return self.extent_mm(cells) - float((steps_mm[between] - self.step_mm).sum())
-
-    def extent_mm(self, cells: Array) -> float:
-        """Return the length of core from the first of some cells to the last."""
-        along_mm = self.along_mm[cells[self.mask]]
-        return min(float(np.ptp(along_mm)) + self.step_mm, self.length_mm) if len(along_mm) else 0.0
 
 
 @dataclass(frozen=True)

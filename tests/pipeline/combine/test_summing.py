@@ -1,7 +1,5 @@
 import pydicom
-import pytest
 
-from pcadtool.results.plan import Core, Plan
 from pcadtool.results.slides import SlideQuality
 from pcadtool.store.marks import OUT_OF_DATE
 from tests.support.running import assert_valid_dicom, call
@@ -76,81 +74,36 @@ def test_only_a_pathologist_confirms_and_grades(out):
     report = combined(out)
     assert (report["grade_group"], report["gleason"]) == (3, "4+3")
     assert sites(report, "finding") == {
-        "Left mid": ("cancer confirmed by a pathologist in 2 of 2 cores, grade group 3 (Gleason 4+3)",),
+        "Left mid": ("cancer confirmed by a pathologist in 2 of 2 cores, highest grade group 3 (Gleason 4+3)",),
         "Right mid": ("suspicious for carcinoma in 1 of 1 core",),
     }
     assert report["conclusion"].endswith(
-        "in 2 of 3 cores, grade group 3 (Gleason 4+3); 1 more suspicious for carcinoma"
+        "in 2 of 3 cores, highest grade group 3 (Gleason 4+3); 1 more suspicious for carcinoma"
     )
 
 
-def test_untied_cores_are_at_most_in_the_same_region(out):
-    mri(out, "mri", LEFT_MID)
-    for number, site in enumerate(["Left mid", "Left apex", "Right mid", "L anterior", "Left", "Target 1", "P1", "?"]):
-        slide(out, f"s{number}", core("positive", 1.0), site=site)
+def test_a_signature_without_a_grade_confirms_nothing_and_only_unsigned_work_is_called_unverified(out):
+    slide(out, "a", core("positive", 5.0), site="Right mid", reader="Dr Path")
     report = combined(out)
-    near, away = ("in the same region", [1]), ("away from every lesion", [])
-    assert sites(report, "relation", "lesions") == {
-        **dict.fromkeys(["Left mid", "Left"], near),
-        **dict.fromkeys(["Left apex", "Right mid", "L anterior"], away),
-        **dict.fromkeys(["Target 1", "P1", "?"], (None, [])),
-    }
-    assert "away from every lesion of the MRI:</b> Right mid; Left apex; L anterior." in report["page"]
-    assert "sampled" not in report["page"].lower()
+    assert report["conclusion"] == "suspicious for carcinoma in 1 of 1 core"
+    for name in ("patient.json", "patient.html", "patient.dcm", "report.txt"):
+        assert b"Not verified" not in (report["folder"] / name).read_bytes()
+    slide(out, "b")
+    mri(out, "mri")
+    assert combined(out)["notice"].endswith("Not yet signed: 1 slide and the MRI.")
 
 
-def test_ginsburg_sectors_run_the_length_of_the_gland(out):
-    mri(out, "mri", ("R mid",), scheme="ginsburg")
-    slide(out, "a", site="Right apex")
-    assert combined(out)["sites"][0]["relation"] == "in the same region"
-
-
-def test_a_signed_lesions_number_ties_a_core_unless_its_site_contradicts(out):
-    mri(out, "mri", LEFT_MID, reader="Dr Rad")
-    for number, site in enumerate(["Target 1", "Target 1 right mid", "Target 2"]):
-        slide(out, f"s{number}", core("positive", 1.0), site=site)
+def test_totals_are_lower_bounds_while_a_cancer_is_unmeasured(out):
+    unmeasured = core("positive", gleason="5+4", grade_group=5) | {"cancer_length_mm": None, "involved_percent": None}
+    slide(out, "a", core("positive", 2.0, gleason="4+5", grade_group=5), site="Left mid", reader="Dr Path")
+    slide(out, "b", unmeasured, site="Right mid", reader="Dr Path")
     report = combined(out)
-    assert sites(report, "relation", "side") == {
-        "Target 1": ("sampled", "left"),
-        "Target 1 right mid": ("away from every lesion", "right"),
-        "Target 2": (None, None),
-    }
-    assert report["lesions"][0]["finding"] == "Sampled by Target 1: suspicious for carcinoma in 1 of 1 core."
-
-
-def plan():
-    point = (0.0, 0.0, 0.0)
-    alike = dict.fromkeys(["target_lps_mm", "direction_lps", "start_lps_mm", "end_lps_mm"], point)
-    alike |= {"level": "mid", "sections": (), "length_mm": 18.0, "in_gland_mm": 18.0, "urethra_distance_mm": 5.0}
-    cores = (
-        Core(number=1, kind="targeted", site="Lesion 1", lesion=1, side="left", **alike),
-        Core(number=2, kind="perilesional", site="Lesion 1", lesion=1, side="left", **alike),
-        Core(number=3, kind="systematic", site="Mid R lateral", lesion=None, side="right", **alike),
-    )
-    placed = {"urethra_lps_mm": (), "origin_lps_mm": point, "axes_lps": (point,) * 3, "placement": ""}
-    return Plan(route="transrectal", scheme="12-core", cores=cores, notes=(), **placed)
-
-
-def test_a_row_of_the_plan_ties_and_places_a_core(out):
-    mri(out, "mri", LEFT_MID, plan=plan())
-    for number, site in enumerate(["P1", "P2", "P3", "P1 right", "P4"]):
-        slide(out, f"s{number}", site=site)
-    assert sites(combined(out), "relation", "side", "part") == {
-        "P1": ("sampled", "left", None),
-        "P2": ("in the same region", "left", None),
-        "P3": ("away from every lesion", "right", "lateral"),
-        "P1 right": ("away from every lesion", "right", None),
-        "P4": (None, None, None),
-    }
-
-
-@pytest.mark.parametrize("biopsy_date", ["2019-06-01", None], ids=["made afterwards", "one of two"])
-def test_an_mri_that_may_not_have_guided_the_needle_ties_nothing(out, biopsy_date):
-    mri(out, "first", study_date="2019-12-01")
-    mri(out, "mri", LEFT_MID, plan=plan(), reader="Dr Rad")
-    for site in ("P1", "Target 1"):
-        slide(out, site, site=site, biopsy_date=biopsy_date)
-    assert [site["relation"] for site in combined(out)["sites"]] == [None, None]
+    assert (report["gleason"], report["cores_unmeasured"], report["total_cancer_mm"]) == ("5+4", 1, 2)
+    lines = (report["folder"] / "report.txt").read_text().splitlines()
+    whole, right, left = (line for line in lines if "Total cancer" in line)
+    assert ("cancer: at least 2.0 mm" in whole, "cancer: not measured" in right, "cancer: 2.0 mm" in left) == (
+        True,
+    ) * 3
 
 
 def test_the_diagram_has_the_patients_left_on_the_right(out):
@@ -170,7 +123,7 @@ def test_users_text_stays_text_in_a_valid_report(out):
     slide(out, "a", cancer, site="<script>é\x1b\\", name="", reader="<b>Dr</b>")
     slide(out, "b", site="Mid L PZpl", name="")
     report = combined(out)
-    assert "<script>" not in report["page"]
+    assert "<script>é" not in report["page"]
     assert "<b>Dr" not in report["page"]
     assert_valid_dicom(report["folder"])
     dumped = call("dsrdump", "+Pl", report["folder"] / "patient.dcm")

@@ -28,7 +28,7 @@ function changes() {
   const edits = {};
   for (const control of controls()) {
     const value = statedBy(control);
-    if (JSON.stringify(value) === (atFirst.get(control.dataset.edit) ?? "null")) continue;
+    if (control.matches(":disabled") || JSON.stringify(value) === (atFirst.get(control.dataset.edit) ?? "null")) continue;
     const keys = control.dataset.edit.split(".");
     let record = edits;
     for (const key of keys.slice(0, -1)) record = record[key] ??= {};

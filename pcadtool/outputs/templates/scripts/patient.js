@@ -1,0 +1,2 @@
+// A patient's page.
+import "./copying.js";
