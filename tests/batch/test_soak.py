@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pydicom
+import pytest
 
 from tests.support import exports as x
 from tests.support.hospital import dcmtk, from_manual, push, soak, storescp_options
@@ -13,9 +14,10 @@ from tests.support.running import results, run, tool, wait_until
 from tests.support.watching import small_study
 
 
+@pytest.mark.slow
 def test_a_short_soak(tmp_path):
-    happened = soak(tmp_path, studies=3, kills=2, seed=1, protocol="http")
-    assert happened["reports"] == 3
+    happened = soak(tmp_path, studies=5, kills=2, seed=1, protocol="http")
+    assert [happened[name] for name in ("reports", "signed", "corrected", "notices")] == [4, 1, 1, 1]
     assert happened.keys() & {"drop", "stall", "no room", "kind"}
 
 
