@@ -40,13 +40,10 @@ class Claim:
         )
 
 
-def other_patient(first: Claim, second: Claim) -> bool:
-    """Say whether they name different patients. What only one of them states contradicts nothing."""
-    return differ(
-        (first.identity.patient_id, second.identity.patient_id),
-        (first.identity.patient_issuer, second.identity.patient_issuer),
-        (first.evidence.listed_patient, second.evidence.listed_patient),
-    )
+def other_patient(*claims: Claim) -> bool:
+    """Say whether any two name different patients. What only one of them states contradicts nothing."""
+    stated = [(c.identity.patient_id, c.identity.patient_issuer, c.evidence.listed_patient) for c in claims]
+    return any(len(set(filter(None, values))) > 1 for values in zip(*stated, strict=True))
 
 
 def misfiled(first: Claim, second: Claim) -> bool:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -47,6 +48,16 @@ def results_in(out: Path, prefix: str = "") -> Iterator[tuple[Path, Manifest]]:
     for name in sorted(os.listdir(out)) if out.is_dir() else ():
         if name.startswith(prefix) and not name.startswith(".") and (manifest := read_manifest(out / name)):
             yield out / name, manifest
+
+
+def results_mentioning(out: Path, digests: Collection[str]) -> Iterator[tuple[Path, Manifest]]:
+    """Yield the results whose manifests hold any of the digests. Among thousands, decoding each would take too long."""
+    wanted = [digest.encode() for digest in digests]
+    for name in sorted(os.listdir(out)) if wanted else ():
+        with contextlib.suppress(OSError), open(os.path.join(out, name, MANIFEST), "rb", buffering=0) as stream:
+            text = stream.read()
+            if not name.startswith(".") and any(d in text for d in wanted) and (manifest := read_manifest(out / name)):
+                yield out / name, manifest
 
 
 def result_folders(out: Path) -> list[Path]:

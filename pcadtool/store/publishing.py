@@ -19,7 +19,7 @@ from pcadtool.results.provenance import Provenance, Replaced
 from pcadtool.results.result import MriResult, Record, Result
 from pcadtool.store import folders, marks, owed, stored
 from pcadtool.store.identity import Claim, misfiled, same_case
-from pcadtool.store.manifest import Manifest, is_intact, read_manifest, results_in
+from pcadtool.store.manifest import Manifest, is_intact, read_manifest, results_in, results_mentioning
 
 _HASHES = r"(-[0-9a-f]{8})*"  # added to keep names apart
 _MISFILED = "it is out of date: its images have since come under another patient's identifier"
@@ -160,7 +160,7 @@ def _take_images(place: Place, claim: Claim, *, report: bool = False) -> Place:
     """
     rivals = {
         folder: manifest
-        for folder, manifest in results_in(place.folder.parent)
+        for folder, manifest in results_mentioning(place.folder.parent, claim.evidence.digests)
         if (theirs := Claim.of_manifest(manifest)) and misfiled(theirs, claim)
         if folder != place.folder and (manifest.command == "combine" or not report) and not marks.is_void(folder)
     }
@@ -177,11 +177,9 @@ def _take_images(place: Place, claim: Claim, *, report: bool = False) -> Place:
         marks.mark_out_of_date(folder, why)
     if not rivals:
         return place
-    note = (
-        f"{', '.join(map(str, rivals))} has these images under another patient, and is now out of date; "
-        "`pcadtool send --withdraw` takes it back from an archive"
-    )
-    return replace(place, note=f"{note}{', and `pcadtool retire` from his report' * (not report)}")
+    steps = "`send --withdraw`" if report else "`send --withdraw`, `retire` and `combine`"
+    note = f"{', '.join(map(str, rivals))} has these images under another patient, and is now out of date"
+    return replace(place, note=f"{note}; take it back with {steps}")
 
 
 def _contents(place: Place, result: Result) -> tuple[dict[str, bytes], Manifest]:

@@ -14,6 +14,7 @@ from pcadtool.demo.slide import slide_file, slide_pixels
 from pcadtool.outputs.tables import KeptTable
 from pcadtool.pipeline import staleness
 from pcadtool.store.marks import out_of_date
+from pcadtool.store.owed import read_owed
 from tests.support import exports as x
 from tests.support.running import detect, results, run, snapshot, write_study
 
@@ -160,3 +161,27 @@ def test_notes_stay_with_their_own_rows(tmp_path):
     assert not (tmp_path / "t-edited.csv").exists()
     assert write(first) == [[*first, ""]]
     assert "ask the lab" in (tmp_path / "t-edited.csv").read_text()
+
+
+def test_a_table_that_gains_columns_was_not_edited(tmp_path):
+    KeptTable("t.csv", ("case", "status", "score"), key=("case",)).write(tmp_path, [{"case": "a", "status": "done"}])
+    (tmp_path / "t.csv").write_text("case,status,score,note\na,done,,seen\n")
+    wider = KeptTable("t.csv", ("case", "status", "score", "verdict"), key=("case",))
+    path = wider.write(tmp_path, [{"case": "a", "status": "unsent", "verdict": "positive"}])
+    assert (path.read_text().splitlines()[1], list(tmp_path.glob("t-*"))) == ("a,unsent,,positive,seen", [])
+
+
+def test_a_dicom_slide_says_whose_it_is_when_it_fails_and_moves_when_that_is_corrected(slides, tmp_path):
+    def scan(patient):
+        for level in levels:
+            level.Manufacturer, level.PatientID = "Scanner", patient
+        return write_study(levels, tmp_path / patient)
+
+    converted = detect(slides[0], tmp_path / "converted", "--patient", "A", "--accession", "B1").folder
+    levels, out = [pydicom.dcmread(path) for path in converted.glob("slide-*.dcm")], tmp_path / "out"
+    first = detect(scan("A"), out).folder
+    assert (run("detect", scan("B"), "-o", out).status, "another patient" in out_of_date(first)) == (0, True)
+    for path in scan("C").rglob("*.dcm"):
+        os.truncate(path, path.stat().st_size - 2000)
+    assert run("detect", tmp_path / "C", "-o", out).status == 1
+    assert [(one.identity.patient_id, one.identity.accession) for one in read_owed(out)] == [("C", "B1")]
