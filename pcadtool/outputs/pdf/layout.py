@@ -23,7 +23,8 @@ _FAMILY = "text"
 _MARGIN_MM, _GAP_MM, _PADDING_MM = 17.0, 2.0, 1.2
 _TITLE_PT, _HEADING_PT, _TEXT_PT, _SMALL_PT = 15, 11, 9.5, 8
 _LEADING = 1.35
-_MAX_PICTURE_MM, _MIN_PIXELS_PER_MM = 150.0, 4.0
+_MAX_PICTURE_MM, _MIN_PIXELS_PER_MM = 110.0, 4.0
+_HEADING_MM, _TABLE_START_MM = 10.0, 25.0
 _MAX_CELL_LENGTH = 500  # a row cannot be higher than a page
 _GREY, _SHADE = 90, 232
 _PAGE_COUNT = "\ue000\ue000"  # stands for the number of pages; `printable` keeps it out of all other text
@@ -85,25 +86,36 @@ class _Sheets(FPDF):
             self._paragraph(_BOX_NOTE, _SMALL_PT, grey=True)
 
     def write_chapter(self, chapter: Chapter) -> None:
-        heading = chapter.heading
-        for block in filter(_has_content, chapter.blocks):
-            picture = block.draw() if isinstance(block, Illustration) else None
-            # A heading stays with what follows it, and a picture with its caption.
-            height_mm = self._size_mm(picture)[1] + 10 if picture else 25 if isinstance(block, TextTable) else 9
-            if (heading or picture) and self.will_page_break(height_mm + 10 * bool(heading)):
-                self.add_page()
-            if heading:
-                self.ln(_GAP_MM)
-                self._paragraph(heading, _HEADING_PT, bold=True)
-                heading = ""
+        blocks = list(filter(_has_content, chapter.blocks))
+        pictures = {index: block.draw() for index, block in enumerate(blocks) if isinstance(block, Illustration)}
+        heights_mm = [self._least_height_mm(block, pictures.get(index)) for index, block in enumerate(blocks)]
+        if chapter.heading and blocks:  # it stays with its first picture, or else with its first block
+            self._make_room(_HEADING_MM + sum(heights_mm[: min(pictures, default=0) + 1]))
+            self.ln(_GAP_MM)
+            self._paragraph(chapter.heading, _HEADING_PT, bold=True)
+        for index, block in enumerate(blocks):
+            self._make_room(heights_mm[index])
             if isinstance(block, TextTable):
                 self._table(block)
             elif isinstance(block, str):
                 self._paragraph(block, _TEXT_PT, bold=isinstance(block, Emphasis))
-            elif picture:
-                self.image(picture, None, None, *self._size_mm(picture))
+            else:
+                self.image(pictures[index], None, None, *self._size_mm(pictures[index]))
                 self.ln(1)
                 self._paragraph(block.caption, _SMALL_PT, grey=True)
+
+    def _least_height_mm(self, block: Block, picture: Image.Image | None) -> float:
+        """Return about how much of a block must be on one sheet."""
+        if isinstance(block, TextTable):
+            return _TABLE_START_MM
+        self._use_font(_TEXT_PT)
+        text = block if isinstance(block, str) else block.caption
+        lines = 1 + int(self.get_string_width(self._legible(text)) / (0.95 * self.epw))
+        return lines * self.font_size * _LEADING + _GAP_MM + (self._size_mm(picture)[1] if picture else 0)
+
+    def _make_room(self, height_mm: float) -> None:
+        if self.will_page_break(height_mm) and height_mm < 0.75 * self.eph:
+            self.add_page()
 
     def _load_fonts(self, characters: set[str]) -> None:
         self.add_font(_FAMILY, "", fonts.REGULAR)
@@ -131,12 +143,15 @@ class _Sheets(FPDF):
         self.ln(_GAP_MM)
 
     def _table(self, table: TextTable) -> None:
-        rows = [[self._legible(cell) for cell in part] for row in (table.headings, *table.rows) for part in _parts(row)]
+        filled = zip(
+            *(column for column in zip(table.headings, *table.rows, strict=True) if any(column[1:])), strict=True
+        )
+        rows = [[self._legible(cell) for cell in part] for row in filled for part in _parts(row)]
         self._use_font(_SMALL_PT, bold=True)
         widths_mm = self._column_widths_mm(rows)
         self._use_font(_SMALL_PT)
         style = FontFace(emphasis="B", fill_color=_SHADE)
-        self._rows(rows, widths_mm, headings_style=style, borders_layout="HORIZONTAL_LINES", padding=(0.8, _PADDING_MM))
+        self._rows(rows, widths_mm, headings_style=style, borders_layout="HORIZONTAL_LINES", padding=(0.5, _PADDING_MM))
 
     def _rows(self, rows: Sequence[Sequence[str]], widths_mm: Sequence[float], **style: object) -> None:
         line_mm = self.font_size * _LEADING
@@ -160,7 +175,7 @@ class _Sheets(FPDF):
 
 
 def _has_content(block: Block) -> bool:
-    return bool(block.rows if isinstance(block, TextTable) else block)
+    return bool(any(map(any, block.rows)) if isinstance(block, TextTable) else block)
 
 
 def _parts(row: Sequence[str]) -> Iterator[Sequence[str]]:
