@@ -89,12 +89,13 @@ def document(
         observer_device_context=sr.ObserverContext(sr.CodedConcept.from_code(codes.DEVICE), device),
         subject_context=subject,
     )
-    # highdicom copies and re-parses the whole tree, which costs more than building it: give it one group only.
-    report = sr.MeasurementReport(observer, procedure, groups[:1], title)
+    # highdicom copies and re-parses the whole tree, which costs more than building it, so the groups go in later.
+    empty_group = sr.MeasurementsAndQualitativeEvaluations(tracking(naming[0], context))
+    report = sr.MeasurementReport(observer, procedure, [empty_group], title)
     written = hd.sr.Comprehensive3DSR(
         evidence=[*context.images, *evidence], content=report[0], is_complete=True, **context.arguments(*naming)
     )
-    written.ContentSequence[-1].ContentSequence.extend(group[0] for group in groups[1:])
+    written.ContentSequence[-1].ContentSequence = [group[0] for group in groups]
     if context.signature:
         _verify(written, context.signature)
     # A slide that was given its patient later has left its made-up one behind.
