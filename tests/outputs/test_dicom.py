@@ -153,6 +153,13 @@ def test_sector_codes_mean_what_their_names_say():
         )
 
 
+def test_scores_have_the_codes_of_the_standards_context_groups():
+    ours = [codes.T2W_SCORES["peripheral"], codes.T2W_SCORES["transition"], codes.DWI_SCORES, codes.DCE_SCORES]
+    for group, table in zip((6329, 6330, 6331, 6332), ours, strict=True):
+        listed = {(code.value, code.meaning) for code in getattr(standard, f"CID{group}").concepts.values()}
+        assert {(code.value, code.meaning) for code in table.values()} <= listed
+
+
 def test_other_codes_are_the_standards():
     known = {
         scheme: {code.value: code.meaning.lower() for code in getattr(standard, scheme).concepts.values()}
@@ -165,6 +172,7 @@ def test_other_codes_are_the_standards():
         codes.ABSENT.value,
         codes.NOT_EVALUATED.value,
         codes.INVOLVED.value,
+        codes.VESICLE_INVASION.value,
     }  # SNOMED CT, outside DICOM's subset
 
 

@@ -1,5 +1,6 @@
 import functools
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -192,3 +193,21 @@ def test_real_glands_keep_the_rules_and_their_lesions_are_hit(data):
         share = functools.partial(simulation.chances, cases)
         planned, blind = (np.concatenate(share(kind(route))).mean() for kind in (simulation.planned, simulation.blind))
         assert planned > max(0.8, blind + 0.2)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_only_a_lesions_core_leaves_the_gland_and_then_says_so(route):
+    plan = plan_of(*outlines((25, 8, 0, 4)), route)
+    outside = [core for core in plan.cores if core.in_gland_mm < 9]
+    assert outside
+    assert all(core.lesion and "in the outlined gland" in core.note for core in outside)
+
+
+def test_a_transrectal_core_is_placed_by_what_ultrasound_shows():
+    # The ellipsoid's back lies at 19 * sqrt(1 - (12 / 24)² - (6 / 22)²) = 15.6 mm there.
+    first = plan_of(*outlines((-12, 7, -6, 4), tilt_deg=15), TRANSRECTAL).cores[0]
+    found = re.fullmatch(
+        r"(\d+) mm above the apex, (\d+) mm right of the midline, (\d+) mm in front of the posterior capsule",
+        first.landmark,
+    )
+    assert [int(mm) for mm in found.groups()] == pytest.approx([16.5, 12, 8.6], abs=1.6)

@@ -6,12 +6,14 @@ import re
 import shutil
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import highdicom as hd
 import jsonschema
 import numpy as np
 import pydicom
 import pytest
+from scipy.spatial import distance
 
 import pcadtool
 from pcadtool.demo.pelvis import Tumour
@@ -22,6 +24,7 @@ from pcadtool.outputs.nifti import nifti
 from pcadtool.results.serial import json_schema
 from pcadtool.store import stored
 from tests.support import exports as x
+from tests.support import readback
 from tests.support.browser import opened, saved_edits
 from tests.support.running import assert_valid_dicom, call, detect, results, run, snapshot, write_study
 
@@ -129,6 +132,64 @@ def test_a_mask_is_kept_voxel_for_voxel_and_a_second_review_keeps_the_first(two,
     assert np.array_equal(stored.load_unreviewed(second.folder).lesion_labels.array, model.array)
 
 
+@pytest.mark.parametrize("order", [{}, {"mirror_columns": True, "transpose": True, "mirror_rows": True}])
+def test_what_was_drawn_and_scored_is_signed_without_the_input(order, tmp_path):
+    """The stack is tilted, and the second order of its pixels reverses that of its slices."""
+    phantom = replace(PHANTOM, pixel_mm=1.25)
+    datasets = x.reorient(x.of(study_datasets(phantom), "t2w", "adc", "hbv"), **order)
+    folder, before = detect(write_study(datasets, tmp_path / "in"), tmp_path / "out")
+    shutil.rmtree(tmp_path / "in")
+    runs, new = [(9, 52, 54, 5), (9, 53, 54, 2), (11, 50, 56, 1)], len(before["candidates"]) + 3
+    drawn = {"outline": " ".join(",".join(map(str, run)) for run in runs), "scores": {"t2w": 3, "dwi": 5}}
+    edits = {name: before[name] for name in ("revision", "patient_id")} | {"format": 2, "reader": READER}
+    edits |= {"lesions": {new: drawn | {"zone": "transition"}}, "overall": {"nodes": "absent", "indication": "PSA 9"}}
+    (tmp_path / "edits.json").write_text(json.dumps(edits))
+    assert run("review", folder, "--edits", tmp_path / "edits.json", "--export", "overlay,images").status == 0
+    expected_mm = phantom.t2w_grid.to_patient([(s, r, c + step) for s, r, c, n in runs for step in range(n)])
+    found_mm = readback.segments(folder / "lesions.dcm")[f"Lesion {new}"]
+    assert (len(found_mm), distance.cdist(expected_mm, found_mm).min(axis=1).max() < 0.01) == (8, True)
+    assert run("review", folder, "--reader", "Roe^Kim", "--extension", f"{new}=equivocal").status == 0
+    report = readback.groups(folder / "report.dcm")
+    assert {
+        ("PI-RADS Lesion Assessment Category", "PI-RADS 4 - High (lesion)", READER),
+        ("PI-RADS T2WI Lesion Assessment", "PI-RADS 3 - T2WI TZ Intermediate", READER),
+        ("Extraprostatic extension", "Equivocal", "Roe^Kim"),
+    } <= {fact for fact in report[f"Lesion {new}"] if fact[2]}
+    assert [fact for fact in report["Prostate"] if fact[2]] == [("Lymphadenopathy", "Absent", READER)]
+    text = (folder / "report.txt").read_text()
+    for words in ("PSA 9 (by Zoë Müller", "nodes: absent (by Zoë Müller", "bone lesions: not stated", "by Kim Roe"):
+        assert words in text
+    assert pydicom.dcmread(folder / "overlay-1.dcm").PatientName == "Phantom^Synthetic"
+    assert b"Phantom" not in (folder / "review-data.zip").read_bytes()
+    assert_valid_dicom(folder)
+
+
+def test_a_corrected_gland_is_not_cleared_where_the_model_never_looked(two, review, tmp_path):
+    zones = pcadtool.load(two[1].folder).zones
+    wider = np.where((zones.array == 0) & ball(zones.grid, (-31, 0, 6), 17), 1, zones.array).astype(np.uint8)
+    for name, array in (("wider", wider), ("own", zones.array)):
+        (tmp_path / f"{name}.nii.gz").write_bytes(nifti(zones.with_array(array)))
+    findings = review("--drop", "1,2", "--zones", tmp_path / "wider.nii.gz").findings
+    assert findings["status"] == "not assessed"
+    assert {section["side"] for section in findings["sections"] if "searched" in section["reason"]} == {"right"}
+    assert review("--keep", "1,2", "--zones", tmp_path / "own.nii.gz").findings["lesions"] == two[1].findings["lesions"]
+
+
+def test_a_review_of_the_last_release_goes_on_when_given_its_input(cohort, tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[3] / "fixtures/result-2-reviewed", tmp_path / "c0")
+    before = readback.record(folder / "findings.json")
+    assert "give its input too" in run("review", folder, "--reader", READER).err
+    assert run("review", cohort, "-o", folder, "--reader", READER, "--drop", 1).status == 0
+    assert run("review", folder, "--reader", READER, "--keep", 1, "--export", "stl").status == 0
+    after = readback.record(folder / "findings.json")
+    measures = ("number", "side", "category", "volume_ml", "sections", "target_lps_mm", "origin")
+    assert [[x[name] for name in measures] for x in after["lesions"]] == [
+        [x[name] for name in measures] for x in before["lesions"]
+    ]
+    assert after["review"]["statements"]["lesions"]["1"]["authors"]["category"]["reader"] == "First^Reader"
+    assert after["plan"]["cores"][0]["target_lps_mm"] == before["plan"]["cores"][0]["target_lps_mm"]
+
+
 def test_detect_never_replaces_a_signed_result(two, out, review, tmp_path):
     folder, findings = review("--drop", "1,2")
     assert findings["conclusion"] == "no clinically significant cancer detected"
@@ -156,6 +217,8 @@ def test_a_cohorts_case_is_reviewed_alone_and_mirrored_images_are_new(cohort, tm
     (both := tmp_path / "both.csv").write_text(f"{header}\n{first}\n{second}")
     folder = detect(one, tmp_path / "out").folder
     assert run("review", both, "-o", folder, "--reader", READER).status == 0
+    (psa := tmp_path / "psa.csv").write_text(f"{header},psa\n{first},7")
+    assert "disagree" in run("review", psa, "-o", folder, "--reader", READER, "--psa", 9).err
     assert "left as it is" in run("detect", one, "-o", tmp_path / "out").err
     for role in ("t2w", "adc", "hbv"):
         volume, mirror = read_volume_file(tmp_path / f"0-{role}.nii.gz"), np.array([-1, 1, 1])
@@ -182,12 +245,19 @@ def test_a_cohorts_case_is_reviewed_alone_and_mirrored_images_are_new(cohort, tm
         (["--edits", "off.nii.gz"], "not a file of edits"),
         (["--lesions", "off.nii.gz"], "off the gland"),
         (["--lesions", "moved.nii.gz"], "this study"),
+        (["--lesions", "empty.nii.gz"], "clear the study with --drop"),
+        (["--scores", "1=4/6"], "scores of 1 to 5"),
+        (["--study-category", "2"], "the study has lesions"),
+        (["--comment", "a\x1b[2J"], "plain text"),
+        (["--biopsy-site", "left"], "not for MRI"),
+        (["--patient", "other"], "cannot change"),
     ],
 )
 def test_bad_input_leaves_the_result_untouched(options, cause, two, out, tmp_path, monkeypatch):
     if options[0] in ("--lesions", "--edits"):
         labels = pcadtool.load(two[1].folder).lesion_labels
         (tmp_path / "off.nii.gz").write_bytes(nifti(labels.with_array(ball(labels.grid, (60, 0, 0), 6))))
+        (tmp_path / "empty.nii.gz").write_bytes(nifti(labels.with_array(0 * labels.array)))
         (tmp_path / "moved.nii.gz").write_bytes(nifti(labels.shifted(np.array([3.3, 1.1, 1.4]))))
     monkeypatch.chdir(tmp_path)
     before = snapshot(out)
