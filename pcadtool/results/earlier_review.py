@@ -63,6 +63,10 @@ def _lesion_statements(content: Json, signings: list[Json]) -> dict[str, Json]:
     for core in (review["model"].get("plan") or {}).get("cores", ()):
         if core["lesion"]:
             core |= {"lesion": numbers[core["lesion"]], "site": f"Lesion {numbers[core['lesion']]}"}
+    categories = [lesion["category"] for lesion in content["lesions"]]
+    positive = {lesion["number"] for lesion in content["lesions"] if "status" not in lesion}
+    content["category"] = max(categories, default=None) if all(categories) else None
+    content["overruled"] = positive != set(numbers.values())
     return statements
 
 

@@ -14,6 +14,7 @@ from pcadtool.inputs.masks.given_zones import given_zones
 from pcadtool.inputs.masks.references import read_readers_lesions
 from pcadtool.inputs.masks.segment import StudyFacts
 from pcadtool.mri.findings import measure, published_part
+from pcadtool.mri.lesions import volume_ml
 from pcadtool.mri.prepare import SEARCH_MARGIN_MM, within_mm
 from pcadtool.mri.risk import interpret
 from pcadtool.mri.study import Study
@@ -185,7 +186,16 @@ def _from_mask(result: MriResult, request: Request) -> tuple[Edits, list[str]]:
             how, lesions[number] = "unchanged", {} if number in listed else {"kept": True}
         else:
             how, lesions[number] = "redrawn" if number in known else "new", {"outline": runs_of(mask)}
-        notes.append(f"an outline of {len(voxels) * whole.voxel_mm3 / 1000:.2f} mL is lesion {number}, {how}")
+        notes.append(f"an outline of {volume_ml(Volume(mask, whole)):.2f} mL is lesion {number}, {how}")
+    if request.mask and any(lesions.values()):
+        # A model's outline that a neighbour had cut into would grow back once that neighbour moves or goes.
+        for lesion in result.lesions:
+            if lesion.origin == "changed" and not (
+                result.statements.lesion(lesion.number).outline or lesions[lesion.number]
+            ):
+                lesions[lesion.number] = {
+                    "outline": runs_of(result.lesion_labels.resample(whole).array == lesion.number)
+                }
     return Edits(lesions=lesions), notes
 
 

@@ -164,6 +164,21 @@ def test_what_was_drawn_and_scored_is_signed_without_the_input(order, tmp_path):
     assert_valid_dicom(folder)
 
 
+def test_a_readers_outline_takes_its_voxels_from_the_models_until_it_is_dropped(two, review, tmp_path):
+    model = pcadtool.load(two[1].folder).lesion_labels
+    beside = ball(model.grid, (12, 0, -5), 6)
+    rest = np.where(beside, 0, model.array)
+    assert 0 < np.sum(model.array[beside] == 1) < beside.sum() / 4
+    for name, array in (("beside", beside), ("rest", rest)):
+        (tmp_path / f"{name}.nii.gz").write_bytes(nifti(model.with_array(array.astype(np.uint8))))
+    folder, findings = review("--add", tmp_path / "beside.nii.gz")
+    new = findings["lesions"][-1]["number"]
+    assert np.array_equal(pcadtool.load(folder).lesion_labels.array, rest + new * beside)
+    assert review("--drop", new).findings["lesions"] == two[1].findings["lesions"]
+    review("--keep", new)
+    assert np.array_equal(pcadtool.load(review("--lesions", tmp_path / "rest.nii.gz").folder).lesion_labels.array, rest)
+
+
 def test_a_corrected_gland_is_not_cleared_where_the_model_never_looked(two, review, tmp_path):
     zones = pcadtool.load(two[1].folder).zones
     wider = np.where((zones.array == 0) & ball(zones.grid, (-31, 0, 6), 17), 1, zones.array).astype(np.uint8)
