@@ -67,7 +67,7 @@ def quality_of(scanned: Scan, tissue: Tissue, slide: Slide) -> SlideQuality:
     if unlike := _unlike_training(scanned.judgement.novelty, levels):
         warnings.append(
             "The tissue looks unlike what the model was trained on. It may be another organ, or stained or scanned "
-            "differently; do not rely on the verdicts."
+            "differently; do not rely on the model's verdicts."
         )
     return SlideQuality(
         warnings=tuple(warnings),

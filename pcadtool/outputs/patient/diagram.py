@@ -89,7 +89,8 @@ def panels(findings: PatientFindings) -> list[Panel]:
             gland = [ring for section in _rings("sextant", 0).values() for ring in section]
             drawn.append(Panel(title, gland, [r for _, name in reached for r in rings[name]], captions, _markers(own)))
     if unplaced := [(label, site) for label, site in named if not _spot(site)]:
-        places = sorted(_places(-1, len(unplaced)) + _places(1, len(unplaced)), key=lambda place: place[::-1])
+        places = _places(-1, len(unplaced)) + _places(1, len(unplaced))
+        places.sort(key=lambda place: (place[1], abs(place[0] - MIDLINE_PX)))
         markers = [Marker(*place, place, *pair) for place, pair in zip(places, unplaced, strict=False)]
         drawn.append(Panel("Side not known", [], [], ["", ""], markers))
     return drawn

@@ -14,7 +14,7 @@ def relation_words(site: BiopsySite) -> str:
 
 def place_words(site: BiopsySite) -> str:
     """Return where a site lies, unless its name says just that."""
-    place = " ".join(filter(None, (site.side, site.part, site.level)))
+    place = " ".join(filter(None, (site.side, site.level, site.part)))
     return "" if sorted(place.split()) == sorted(site.name.lower().split()) else place
 
 

@@ -38,9 +38,9 @@ from pcadtool.store.patients import Entry
 
 _Sites = list[tuple[Placed, list[Entry]]]
 _OPENINGS = {
-    SAMPLED: "Sampled by",
-    CROSSED: "Not aimed at it, but planned through it,",
-    SAME_REGION: "Only in the same region,",
+    SAMPLED: "Sampled by {}",
+    CROSSED: "Not aimed at it, but planned through it ({})",
+    SAME_REGION: "Only in the same region ({})",
 }
 
 
@@ -226,7 +226,7 @@ def _lesion(lesion: Lesion, sites: _Sites) -> BiopsyLesion:
     for relation, opening in _OPENINGS.items():
         if near := [pair for pair in sites if pair[0].relation == relation and lesion.number in pair[0].lesions]:
             names = ", ".join(placed.site.text for placed, _ in near)
-            sentences.append(f"{opening} {names}: {_finding([slide for _, own in near for slide in own])}.")
+            sentences.append(f"{opening.format(names)}: {_finding([slide for _, own in near for slide in own])}.")
         elif relation == SAMPLED:
             sentences.append("No core is known to have been aimed at it, so the biopsy may have missed it.")
     return BiopsyLesion(

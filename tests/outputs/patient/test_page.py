@@ -56,5 +56,5 @@ def test_a_twelve_slide_biopsy_shows_every_core(study, tmp_path):
     for number, sheet in enumerate(sheets, 1):
         assert "Patient ID PHANTOM-0 · Accession H27-118" in sheet
         assert f"Page {number} of 2" in sheet
-        assert "Slide A" not in sheet or re.search(r"Label +Site +Positive", sheet)
+        assert "Slide A" not in sheet or re.search(r"Label +Site .*Finding", sheet)
     assert all(re.search(rf"\b{label}\b", sheets[0]) for label in markers)

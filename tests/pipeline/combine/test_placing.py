@@ -87,7 +87,7 @@ def test_a_lesion_is_not_credited_with_what_it_only_grazes(out):
     report = combined(out)
     assert report["lesions"][0]["finding"] == (
         "Sampled by Target 1: no cancer detected in 1 core. "
-        "Only in the same region, Left base: no cancer detected in 1 core."
+        "Only in the same region (Left base): no cancer detected in 1 core."
     )
     assert "away from every lesion of the MRI:</b> Right base." in report["page"]
 
