@@ -5,13 +5,13 @@ import sys
 from typing import TYPE_CHECKING
 
 __version__ = "0.3.0"
-__all__ = ["Images", "MriResult", "PcadError", "Result", "SlideResult", "detect", "load"]
+__all__ = ["Images", "MriResult", "PcadError", "Result", "SlideResult", "detect", "load", "read"]
 
 if sys.platform == "win32":  # results are locked and published with calls that Windows lacks
     sys.exit("error: pcadtool does not run on Windows itself; install it in WSL 2, or use its container")
 
 if TYPE_CHECKING:
-    from pcadtool.api import Images, MriResult, PcadError, Result, SlideResult, detect, load
+    from pcadtool.api import Images, MriResult, PcadError, Result, SlideResult, detect, load, read
 else:
 
     def __getattr__(name):

@@ -5,17 +5,22 @@ from __future__ import annotations
 import numbers
 import os
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import cast
 
+import SimpleITK as sitk
+
 from pcadtool.batch.summary import update_summary
 from pcadtool.errors import InputError, PcadError, UsageError
+from pcadtool.geometry import Array
 from pcadtool.inputs.cases import Case
 from pcadtool.inputs.cohorts import cells
 from pcadtool.inputs.cohorts.table import MISSING
-from pcadtool.inputs.volumes.in_memory import Images, study_of
+from pcadtool.inputs.studies import load_study
+from pcadtool.inputs.volumes.in_memory import Images, images_read, origin_of, study_of
 from pcadtool.methods import BUNDLED_DETECTORS
+from pcadtool.mri.nnunet.channels import scanner_images
 from pcadtool.pipeline.case import as_expected_errors, one_case, read_for_detection
 from pcadtool.pipeline.job import EXPORTS, PLANS, RANGES, SCHEMES, Job
 from pcadtool.pipeline.models import check_models
@@ -26,7 +31,7 @@ from pcadtool.results import result as records
 from pcadtool.store import stored
 from pcadtool.store.publishing import write_result
 
-__all__ = ["Images", "MriResult", "PcadError", "Result", "SlideResult", "detect", "load"]
+__all__ = ["Images", "MriResult", "PcadError", "Result", "SlideResult", "detect", "load", "read"]
 AnyPath = str | os.PathLike[str]
 
 
@@ -81,6 +86,8 @@ def detect(
     *,
     method: str | None = None,
     model: AnyPath | Sequence[AnyPath] = (),
+    probability: AnyPath | sitk.Image | Array | None = None,
+    threshold: float | None = None,
     sections: str = "pirads",
     t2w: int | None = None,
     adc: int | None = None,
@@ -107,6 +114,8 @@ def detect(
     ----------
     source
         A folder, zip, slide or cohort that holds one case, or images in memory.
+    probability
+        Another model's map: a path, a SimpleITK image, or an array on the T2w's voxels or across the slide.
     method, model, sections, ...
         The options of `pcadtool detect`, by the same names.
 
@@ -119,8 +128,10 @@ def detect(
         "detect",
         method=method,
         models=_paths(model or ()),
+        probability=_paths([probability])[0] if isinstance(probability, str | os.PathLike) else probability,
+        threshold=_number("threshold", threshold),
         sections=sections,
-        series={role: number for role, number in (("t2w", t2w), ("adc", adc), ("hbv", hbv)) if number is not None},
+        series=_series(t2w, adc, hbv),
         zones=None if zones is None else _paths([zones])[0],
         cohort_zones=_flag("cohort_zones", cohort_zones),
         kinetics=_flag("kinetics", kinetics),
@@ -142,16 +153,38 @@ def detect(
     _check_choices(job)
     with as_expected_errors():
         check_models(job)
-        if isinstance(source, Images):
+        origin = origin_of(source) if isinstance(source, Images) else None
+        if isinstance(source, Images) and not origin:
             case = Case(
                 str(source.case), {name: text for name in ("patient", "accession") if (text := getattr(job, name))}
             )
             record: records.Result = detection(case, job, study_of(source)).compute(Stopwatch())
         else:
-            case = one_case(_paths(source))
+            case = origin.case if origin else one_case(_paths(cast(Sequence[AnyPath], source)))
+            job = replace(job, series=origin.series | job.series) if origin else job
             record = read_for_detection(case, job).compute(Stopwatch())
             case.check_unchanged()
         return cast("MriResult | SlideResult", _public(record))
+
+
+def read(
+    source: AnyPath | Sequence[AnyPath], *, t2w: int | None = None, adc: int | None = None, hbv: int | None = None
+) -> Images:
+    """Return one study's sorted images, with ADC in µm²/s. The keywords name series, as in `detect`.
+
+    While they are unchanged, `detect` takes them for their study, and so can write DICOM.
+    """
+    with as_expected_errors():
+        case, series = one_case(_paths(source)), _series(t2w, adc, hbv)
+        if "slide" in case.columns:
+            raise InputError("`read` is for MRI; open a slide with OpenSlide, and give its path to `detect`")
+        volumes, adc_factor = scanner_images(load_study(case, series)[0], ("t2w", "adc", "hbv"))
+        volumes["adc"] = volumes["adc"].with_array(volumes["adc"].array * adc_factor)
+        return images_read(volumes, case, series)
+
+
+def _series(t2w: int | None, adc: int | None, hbv: int | None) -> dict[str, int]:
+    return {role: number for role, number in (("t2w", t2w), ("adc", adc), ("hbv", hbv)) if number is not None}
 
 
 def load(folder: AnyPath) -> Result:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pcadtool.errors import OutputError, PcadError
-from pcadtool.inputs.cases import Case
+from pcadtool.inputs.cases import SHARED_MAP, Case, sharing_maps
 from pcadtool.pipeline.case import unchanged
 from pcadtool.pipeline.claims import owed_of
 from pcadtool.pipeline.job import FAILED, HELD_BACK, RETIRED, SHARED_IMAGES, Job, Outcome
@@ -38,12 +38,16 @@ class Account:
     def open(self) -> tuple[list[Outcome], list[Case]]:
         """Return the outcomes that are known without running, and the cases to run. Those are now on record as owed."""
         shared = sharing_images(list(self.cases.values()), self.job)
-        others = [case for case in self.cases.values() if case.name not in shared]
+        one_map = sharing_maps(
+            [case for case in self.cases.values() if case.name not in shared and self.job.command == "detect"]
+        )
+        others = [case for case in self.cases.values() if case.name not in (*shared, *one_map)]
         known = list(filter(None, (unchanged(case, self.job) for case in others if len(self.cases) > 1)))
         self._settle(known)
         if self.is_kept:
             owed.record(self.job.out, [one for name, one in self.expected.items() if name not in self.results])
         refused = [self.refuse(name) for name in shared]
+        refused += [self._fail(Outcome(name, FAILED, SHARED_MAP, cause="input")) for name in one_map]
         return known + refused, [case for case in others if case.name not in self.results]
 
     def close(self, outcome: Outcome) -> Outcome:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from pcadtool.batch.state import IMAGES, ROW, UNUSABLE
 from pcadtool.errors import IncompleteStudyError, InputError
-from pcadtool.inputs.cohorts.table import IMAGE_COLUMNS, PATH_COLUMNS
+from pcadtool.inputs.cohorts.table import IMAGE_COLUMNS, MAP_COLUMN, PATH_COLUMNS
 from pcadtool.inputs.files.listing import File, private_name, walk
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ class _Cohorts:
                 self.cases[file.path][case.name] = case
 
     def read(self, cohort: File) -> list[Arrival]:
-        from pcadtool.inputs.cases import read_cohort
+        from pcadtool.inputs.cases import SHARED_MAP, read_cohort, sharing_maps
 
         stamps = _stamps([cohort])
         try:
@@ -102,7 +102,8 @@ class _Cohorts:
             name, hint = private_name(cohort)
             problem = InputError(f"{str(error).replace(cohort.path, 'a cohort')} ({hint})")
             return [Arrival(name, UNUSABLE, problem, stamps)]
-        return [self._arrival(row, changed_s(stamps[cohort.path])) for row in rows]
+        arrivals, shared = [self._arrival(row, changed_s(stamps[cohort.path])) for row in rows], sharing_maps(rows)
+        return [replace(one, case=InputError(SHARED_MAP)) if one.name in shared else one for one in arrivals]
 
     def _arrival(self, row: Case, saved_s: float) -> Arrival:
         paths = {column: self._as_listed(row.columns[column]) for column in PATH_COLUMNS if column in row.columns}
@@ -114,7 +115,7 @@ class _Cohorts:
         images = [column for column in IMAGE_COLUMNS if column in paths]
         stamps = {path: self.listed[path] for column in images for path in below[column]}
         try:
-            for column in images:
+            for column in (*images, *paths.keys() & {MAP_COLUMN}):
                 if not paths[column]:
                     raise InputError(f"its `{column}` lies outside the inbox; copy it in, and correct the row")
                 if not below[column]:
@@ -126,7 +127,8 @@ class _Cohorts:
                 case = row.scanned()
         except InputError as error:
             return Arrival(row.name, ROW, error, stamps, covers, row.columns, saved_s)
-        return Arrival(row.name, ROW, case, _stamps(case.files), covers, row.columns, saved_s)
+        stamps = _stamps(case.files) | {path: self.listed[path] for path in below.get(MAP_COLUMN, ())}
+        return Arrival(row.name, ROW, case, stamps, covers, row.columns, saved_s)
 
     def _as_listed(self, path: str) -> str:
         """Return a path as the listing spells it, or nothing if it leads out of the inbox."""

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 
 from pcadtool.batch.state import State
 from pcadtool.errors import IncompleteStudyError
-from pcadtool.inputs.cohorts.table import IMAGE_COLUMNS
-from pcadtool.inputs.files.listing import ChangedInputError
+from pcadtool.inputs.cohorts.table import IMAGE_COLUMNS, MAP_COLUMN
+from pcadtool.inputs.files.listing import ChangedInputError, File
 
 if TYPE_CHECKING:
     from pcadtool.inputs.cases import Case
@@ -36,12 +36,12 @@ def bind(state: State, row: Mapping[str, str], case: Case, *, confirmed: bool) -
     identifiers = _identifiers(state, row)
     new = []
     wrong: list[int] = []
-    for column in row.keys() & IMAGE_COLUMNS:
+    for column in row.keys() & {*IMAGE_COLUMNS, MAP_COLUMN}:
         place = state.token(row[column])
         notes = state.execute("SELECT * FROM labels WHERE place = ?", [place]).fetchall()
         of_row = {note["id"] for note in notes if set(note["identifiers"].split()) <= identifiers}
         sizes = {int(note["images"].split()[0]) for note in notes if note["id"] in of_row}
-        *beginnings, images = _contents(state, case.columns[column], case, sizes)
+        *beginnings, images = _contents(state, column, case, sizes)
         of_images = {note["id"] for note in notes if note["images"] in (images, *beginnings)}
         if not confirmed and not of_row & of_images:
             if of_row and of_images:
@@ -84,15 +84,15 @@ def _identifiers(state: State, row: Mapping[str, str]) -> set[str]:
     return {state.token(name, row[name]) for name in _IDENTIFIERS if name in row}
 
 
-def _contents(state: State, path: str, case: Case, sizes: Collection[int]) -> list[str]:
-    """Return a token of what a path holds, after those of its first `sizes` bytes, which a slow copy left earlier.
+def _contents(state: State, column: str, case: Case, sizes: Collection[int]) -> list[str]:
+    """Return a token of a column's file, after those of its first `sizes` bytes, which a slow copy left earlier.
 
     A study is known by its headers, since late series may join it.
     """
-    if case.study:
+    if case.study and column != MAP_COLUMN:
         return [f"0 {state.token(case.study.uid, case.study.patient_id)}"]
-    tokens, digest = [], hashlib.sha256()
-    with next(file for file in case.files if file.path == path).open() as stream:
+    path, tokens, digest = case.columns[column], [], hashlib.sha256()
+    with (next((file for file in case.files if file.path == path), None) or File.at(path)).open() as stream:
         for size in (*sorted(sizes), sys.maxsize):
             while chunk := stream.read(min(size - stream.tell(), _CHUNK_BYTES)):
                 digest.update(chunk)

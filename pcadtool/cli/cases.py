@@ -15,6 +15,7 @@ from pcadtool.cli.send import send_notices, send_results
 from pcadtool.cli.terminal import note, print_table, progress, report, report_error
 from pcadtool.delivery import Archive
 from pcadtool.errors import UsageError
+from pcadtool.models.progress import reporting
 from pcadtool.pipeline.job import FAILED, RETIRED, UNCHANGED, Job, Outcome
 from pcadtool.results.terms import counted
 from pcadtool.threads import beside
@@ -56,7 +57,7 @@ def run_job(command: str, arguments: argparse.Namespace) -> int:
     job, archive = job_of(command, arguments), archive_of(arguments)
     with beside(lambda: find_cases(arguments.inputs, cache=job.out)) as collect:
         from pcadtool.batch import accounts  # noqa: F401  (loaded while the inputs are sorted)
-        from pcadtool.pipeline.models import check_models
+        from pcadtool.pipeline.models import check_models, imported_models
 
         check_models(job)
         found = collect()
@@ -67,10 +68,11 @@ def run_job(command: str, arguments: argparse.Namespace) -> int:
     total = len(found.cases) + len(outcomes)
     if total > 1 or (job.out.is_dir() and any(job.out.iterdir())):
         record_unusable(job.out, [(name, str(error)) for name, error in found.failures])
-    with progress() if total > 1 else contextlib.nullcontext(lambda _stage, _done: None) as advance:
+    is_long = total > 1 or imported_models(job)
+    with progress() if is_long else contextlib.nullcontext(lambda _stage, _done: None) as advance, reporting(advance):
         for outcome in executor_of(arguments).run(found.cases, job):
             outcomes[outcome.case] = outcome
-            if outcome.status != UNCHANGED:
+            if total > 1 and outcome.status != UNCHANGED:
                 advance(f"running {counted(len(found.cases), 'case')}", len(outcomes) / total)
             if total == 1 or outcome.status == FAILED:
                 announce(outcome)
@@ -124,6 +126,8 @@ def _check_one_case_options(job: Job, cases: Sequence[Case]) -> None:
     studies = len(cases) - slides
     if job.histology and len(cases) > 1:
         raise UsageError("a section belongs to one study, but the input holds several; give that study alone")
+    if job.probability is not None and len(cases) > 1:
+        raise UsageError("--probability is one case's map, but there are several; use a cohort's `probability` column")
     if job.zones and len(cases) > 1:
         raise UsageError("--zones is one patient's mask, but there are several cases; use a cohort and --cohort-zones")
     for name, count in (("psa", studies), ("age", studies), ("specimen", slides), ("biopsy_site", slides)):

@@ -3,6 +3,7 @@ report.html, findings.json and NIfTI volumes. Series are chosen from their heade
 shows how. A case that fails gets one line and no folder. A rerun skips cases that have not changed."""
 
 import argparse
+from pathlib import Path
 
 from pcadtool.cli import options
 
@@ -18,6 +19,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_inputs(parser)
     options.add_output(parser)
     options.add_detection(parser)
+    parser.add_argument(
+        "--probability",
+        type=Path,
+        metavar="MAP",
+        help="another model's map or mask of one case, in place of our detector's; a cohort has a column for it",
+    )
+    options.add_threshold(parser)
     options.add_case_details(parser)
     options.add_zones(parser)
     parser.add_argument("--timings", action="store_true", help="print each stage's seconds on standard error")

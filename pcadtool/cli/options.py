@@ -10,7 +10,7 @@ from typing import Any
 
 from pcadtool.cli.send import add_send_only
 from pcadtool.errors import UsageError
-from pcadtool.methods import BUNDLED_DETECTORS
+from pcadtool.methods import BUNDLED_DETECTORS, OUTSIDE_THRESHOLD
 from pcadtool.pipeline.job import EXPORTS, PLANS, RANGES, SCHEMES
 
 SERIES_ROLES = {"t2w": "axial T2w", "adc": "ADC map", "hbv": "high-b image"}
@@ -62,7 +62,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="DIR",
-        help="a model from `pcadtool train`, in place of the bundled one of its kind; may be repeated",
+        help="a model from `train` or `import-model`, in place of the bundled one of its kind; may be repeated",
     )
 
 
@@ -115,6 +115,15 @@ def add_detection(parser: argparse.ArgumentParser, plans: tuple[str, ...] = PLAN
         "--send", metavar="TARGET", help="store results in an archive: dicom[s]://AET@HOST:PORT, or a DICOMweb URL"
     )
     add_send_only(parser)
+
+
+def add_threshold(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--threshold",
+        type=number(float, *RANGES["threshold"]),
+        metavar="P",
+        help=f"report lesions from this probability (default: our model's own, or else {OUTSIDE_THRESHOLD})",
+    )
 
 
 def add_case_details(parser: argparse.ArgumentParser) -> None:

@@ -63,6 +63,6 @@ def progress() -> Iterator[Callable[[str, float], None]]:
         def update(stage: str, done: float) -> None:
             if stage not in tasks:
                 tasks[stage] = bars.add_task(stage, total=1)
-            bars.update(tasks[stage], completed=done)
+            bars.update(tasks[stage], completed=done, visible=done < 1)
 
         yield update

@@ -30,7 +30,7 @@ pcadtool watch inbox/ -o out/ --settle 120 --send https://pacs.example.org/dicom
 pcadtool watch --config watch.toml --status --find ACCESSION
 pcadtool watch --config watch.toml --check --prometheus pcadtool.prom"""
 _COMMA_LISTS = ("export", "send_only")
-_OF_ONE_CASE = ("patient", "accession", "specimen", "psa", "age", "treated", "biopsy_site", "cores")
+_OF_ONE_CASE = ("patient", "accession", "specimen", "psa", "age", "treated", "biopsy_site", "cores", "probability")
 
 
 class _OfOneCase(argparse.Action):
@@ -111,6 +111,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--config", type=Path, metavar="TOML", help="read options from a file; the command line wins")
     options.add_detection(parser)
+    options.add_threshold(parser)
     for name in _OF_ONE_CASE:
         option, hidden = f"--{name.replace('_', '-')}", argparse.SUPPRESS
         parser.add_argument(option, action=_OfOneCase, nargs="?", default=hidden, help=hidden)

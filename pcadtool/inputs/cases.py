@@ -5,19 +5,21 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pcadtool.errors import InputError, UsageError
 from pcadtool.inputs.cohorts import cells
-from pcadtool.inputs.cohorts.table import IMAGE_COLUMNS, PATH_COLUMNS, read_rows
+from pcadtool.inputs.cohorts.table import IMAGE_COLUMNS, MAP_COLUMN, PATH_COLUMNS, read_rows
 from pcadtool.inputs.files.identity import DicomStudy
 from pcadtool.inputs.files.listing import ChangedInputError, File
 from pcadtool.inputs.files.sorting import COHORT_SUFFIXES, Remainder, Sorter, slide_parts
 from pcadtool.inputs.volumes.dwi import bval_beside
 from pcadtool.inputs.volumes.files import is_volume, volume_stem
 
+SHARED_MAP = "its `probability` is another row's too; give each case its own map"
 _FILES_OF_A_BATCH = ("summary.csv", "lesions.csv", "index.html")  # which lie beside the cases' folders
 
 
@@ -92,6 +94,13 @@ class Found(Remainder):
 
 def read_cohort(path: Path) -> list[Case]:
     return [Case(row["case"], row) for row in read_rows(path)]
+
+
+def sharing_maps(cases: Sequence[Case]) -> list[str]:
+    """Return the names of the rows whose map is another row's too."""
+    paths = {case.name: os.path.realpath(path) for case in cases if (path := case.path(MAP_COLUMN))}
+    counts = Counter(paths.values())
+    return [name for name, path in paths.items() if counts[path] > 1]
 
 
 def is_cohort(path: Path) -> bool:

@@ -1,5 +1,7 @@
 """What a result records of a model that it used."""
 
+from dataclasses import replace
+
 from pcadtool.methods import IMPORTED
 from pcadtool.models.loader import Model
 from pcadtool.models.nnunet import NnUNet
@@ -31,6 +33,19 @@ def account(model: Model, role: str) -> ModelUsed:
         sentences.append("It did worse than the model that it was adapted from.")
     limits = " ".join(filter(None, sentences))
     return ModelUsed(name=model.name, method=model.method, sha256=model.digest, limits=limits)
+
+
+def outside_map(sha256: str) -> ModelUsed:
+    limits = "The probability map came from outside, and pcadtool has not validated the model that made it."
+    return ModelUsed(name="outside map", method="outside", sha256=sha256, limits=limits, outside=True)
+
+
+def at_threshold(used: ModelUsed, threshold: float | None) -> ModelUsed:
+    if threshold is None or used.outside:
+        return used
+    return replace(
+        used, limits=f"{used.limits} Its figures do not hold at the threshold of {threshold:g} that was given."
+    )
 
 
 def _imported(model: Model, role: str) -> ModelUsed:

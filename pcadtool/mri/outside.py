@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 from scipy import ndimage
 
 from pcadtool.errors import InputError
@@ -30,10 +31,14 @@ def describe_outside(prepared: Prepared, outside: OutsideMap, zones: Volume, thr
     probability, reach = (volume.resample(grid, nearest=True) for volume in (outside.probability, outside.reach))
     if not reach.array[zones.resample(grid).array > 0].any():
         raise InputError("the map does not reach the gland; give the one that was made from this study")
+    # In float32, a map's 0.7 lies just below a threshold of 0.7.
+    level = np.float32(threshold)
+    at_least = np.nextafter(level, np.float32(1)) if float(level) < threshold else level
+    probability = probability.with_array(np.where(probability.array == level, at_least, probability.array))
     if outside.detections:
         detections = outside.detections.resample(grid, nearest=True).array
         counted = probability.with_array(probability.array * (detections > 0))
-        candidates = _regions(detections, detections > 0)
+        candidates = _regions(probability.array, detections > 0)
     else:
         counted, candidates = probability, _regions(probability.array, probability.array >= threshold)
         candidates += _weaker(probability, zones, threshold)

@@ -26,7 +26,7 @@ from pcadtool.results.terms import OUR_MANUFACTURER
 
 DEVICE_UID = derived_uid("device")
 _PARSERS: dict[str, Callable[[str], object]] = {"DA": valuerep.DA, "TM": valuerep.TM, "AS": str}
-_STATED_SETTINGS = ("sections", "given_zones", "plan", "mpp", "slice", "mirror")
+_STATED_SETTINGS = ("threshold", "sections", "given_zones", "plan", "mpp", "slice", "mirror")
 
 
 class Context:

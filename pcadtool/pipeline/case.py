@@ -18,6 +18,7 @@ from pcadtool.errors import (
 from pcadtool.errors import as_expected_errors as as_expected_errors
 from pcadtool.inputs.cases import Case, find_cases
 from pcadtool.pipeline.job import DONE, FAILED, HELD_BACK, RETIRED, UNCHANGED, Job, Outcome
+from pcadtool.pipeline.models import imported_models
 from pcadtool.pipeline.staleness import Seen, already_done
 from pcadtool.pipeline.work import Stopwatch, Work
 from pcadtool.results.result import MriResult, Result, SlideResult, computed
@@ -89,7 +90,8 @@ def _run(case: Case, job: Job) -> Outcome:
         return outcome
     seen, analyse = Seen.of(case, job), partial(_analyse, case, job)
     # Loading the DICOM writers takes half as long as a study's analysis. A slide's maps are too large to pass back.
-    with beside(analyse) if case.study else contextlib.nullcontext(analyse) as collect:
+    # A child that fails is run again here, which would take too long with an imported model.
+    with beside(analyse) if case.study and not imported_models(job) else contextlib.nullcontext(analyse) as collect:
         if case.study:
             _load_writers()
         place, claim, result, watch = collect()

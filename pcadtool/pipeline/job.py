@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    import SimpleITK as sitk
+
+    from pcadtool.geometry import Array
     from pcadtool.results.provenance import Summary
 
 DONE, UNCHANGED, FAILED, RETIRED = "done", "unchanged", "failed", "retired"
@@ -16,7 +19,13 @@ SHARED_IMAGES = "this run gives its images to two patients; correct the wrong ro
 SCHEMES = ("pirads", "sextant", "12-core", "grid", "ginsburg")
 PLANS = ("transrectal", "transperineal")
 EXPORTS = ("rtstruct", "stl", "overlay", "images")
-RANGES = {"mpp": (0.01, 1000.0), "psa": (0.001, 10_000.0), "age": (18.0, 120.0), "cores": (1, 100)}
+RANGES = {
+    "mpp": (0.01, 1000.0),
+    "psa": (0.001, 10_000.0),
+    "age": (18.0, 120.0),
+    "cores": (1, 100),
+    "threshold": (0.001, 1.0),
+}
 
 
 @dataclass(frozen=True)
@@ -33,6 +42,8 @@ class Job:
     out: Path = Path()
     method: str | None = None
     models: tuple[Path, ...] = ()
+    probability: Path | sitk.Image | Array | None = None  # another model's map; only Python gives one from memory
+    threshold: float | None = None
     sections: str = "pirads"
     series: dict[str, int] = field(default_factory=dict)  # role -> series number
     zones: Path | None = None

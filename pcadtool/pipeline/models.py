@@ -1,15 +1,29 @@
 """Which model does which part of a job."""
 
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 from pcadtool.errors import InputError, ModelError, UsageError
+from pcadtool.inputs.cohorts.table import MAP_COLUMN
 from pcadtool.methods import IMPORTED, KINDS, METHODS, Kind
 from pcadtool.models.loader import Model, bundled_model, load_model
 from pcadtool.pipeline.job import Job
 
+if TYPE_CHECKING:
+    import SimpleITK as sitk
+
+    from pcadtool.geometry import Array
+    from pcadtool.inputs.cases import Case
+
 _DEFAULTS = {"anatomy": "anatomy", "MRI": "default", "slides": "slide-default"}
 
 
-def anatomy_model(job: Job) -> Model:
-    return _given(job).get("anatomy") or bundled_model("anatomy")
+def anatomy_model(job: Job, *, divides: bool = False) -> Model:
+    """`divides` asks for one that can divide a given gland into zones, which an imported model cannot."""
+    given = _given(job).get("anatomy")
+    return given if given and not (divides and given.method in IMPORTED) else bundled_model("anatomy")
 
 
 def detector_model(job: Job, kind: Kind) -> Model:
@@ -22,6 +36,17 @@ def detector_model(job: Job, kind: Kind) -> Model:
         (model,) = given.values()
         raise InputError(f"model {model.name} is not for {kind}; leave out --method and --model, or add one for {kind}")
     return given.get(kind) or bundled_model(_DEFAULTS[kind])
+
+
+def given_map(case: Case, job: Job, kind: Kind) -> Path | sitk.Image | Array | None:
+    """Return the map that takes the detector's place. Neither is ever quietly used instead of the other."""
+    cell = case.path(MAP_COLUMN)
+    if cell and job.probability is not None:
+        raise InputError("its row names a `probability`, and so does --probability; give only one")
+    source = cell or job.probability
+    if source is not None and (kind in _given(job) or (job.method and job.method != "default")):
+        raise InputError("a map is given, and so is a detector; leave out either the map, or --method and --model")
+    return source
 
 
 def check_models(job: Job) -> None:

@@ -7,36 +7,43 @@ import datetime
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydicom import Dataset
 
-from pcadtool.geometry import Volume
+from pcadtool.geometry import Array, Volume
 from pcadtool.inputs.cases import Case
 from pcadtool.inputs.cohorts import cells
 from pcadtool.inputs.files.identity import DicomStudy
 from pcadtool.inputs.masks.given_zones import given_zones
 from pcadtool.inputs.studies import EXTRAS, load_study
-from pcadtool.models.account import account
+from pcadtool.methods import OUTSIDE_THRESHOLD
+from pcadtool.models.account import account, at_threshold, outside_map
 from pcadtool.models.loader import Model
 from pcadtool.mri import anatomy
 from pcadtool.mri.detection import detect
+from pcadtool.mri.outside import OutsideMap, describe_outside
 from pcadtool.mri.prepare import Prepared, prepare
 from pcadtool.mri.risk import calibration_of, interpret
 from pcadtool.mri.study import Study
 from pcadtool.mri.zones import find_zones, lacks_zones
 from pcadtool.pipeline.claims import evidence_of, identity_of
 from pcadtool.pipeline.job import RANGES, Job
-from pcadtool.pipeline.models import anatomy_model, detector_model
+from pcadtool.pipeline.models import anatomy_model, detector_model, given_map
 from pcadtool.pipeline.planning import check_exports, plan_of
 from pcadtool.pipeline.views import images_of, noted
 from pcadtool.pipeline.work import Kind_co, Stopwatch, Work, fingerprint, placed_digest
 from pcadtool.results.headers import Source, text_of
 from pcadtool.results.identity import Evidence, Identity, geometry_of, iso_date, pixel_digest
-from pcadtool.results.mri import Lesion, MriFindings
+from pcadtool.results.mri import Calibration, Lesion, MriFindings
 from pcadtool.results.provenance import Provenance, Settings, Summary
-from pcadtool.results.result import MriResult
+from pcadtool.results.result import MriResult, computed
 from pcadtool.results.volumes import AnatomyResult
 from pcadtool.store.identity import Claim
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
 
 _DAYS_PER_YEAR = 365.25
 _NO_KINETICS = "Perfusion is not measured"
@@ -53,6 +60,7 @@ class Reading:
     provenance: Provenance
     models: Mapping[str, Model] = field(default_factory=dict)
     mask: Volume | None = None  # a user's gland or zones
+    outside: OutsideMap | None = None  # a user's, in place of the detector
     files: DicomStudy | None = None
     notes: tuple[str, ...] = ()  # on what was asked for and could not be read
 
@@ -73,15 +81,22 @@ class Reading:
 
 def detection(case: Case, job: Job, images: Study | None = None) -> Work[MriResult]:
     reading = read(case, job, images=images)
-    model = reading.models["detector"]
+    model, settings = reading.models.get("detector"), reading.provenance.settings
 
     def compute(watch: Stopwatch) -> MriResult:
         zones = reading.zones()
         watch.lap("anatomy")
         prepared, notes = prepare_study(reading, zones)
         watch.lap("prepare")
-        findings, maps = detect(prepared, zones, model, job.sections)
-        calibration, settings = calibration_of(model, findings.score), reading.provenance.settings
+        if model:
+            findings, maps = detect(prepared, zones, model, job.sections, job.threshold)
+            calibration = calibration_of(model, findings.score)
+            if job.threshold:  # the tallies were counted at the model's own
+                calibration = replace(calibration, tallies={})
+        else:
+            threshold = job.threshold or OUTSIDE_THRESHOLD
+            findings, maps = describe_outside(prepared, computed(reading.outside), zones, threshold, job.sections)
+            calibration = Calibration()
         findings = interpret(with_image_numbers(findings, reading.source), calibration, settings)
         watch.lap("detect")
         images, not_shown = images_of(reading.study, reading.files, prepared, zones)
@@ -108,7 +123,7 @@ def detection(case: Case, job: Job, images: Study | None = None) -> Work[MriResu
 def prepare_study(reading: Reading, zones: Volume) -> tuple[Prepared, list[str]]:
     """Return the prepared images and, if --kinetics cannot be served, a sentence that says why."""
     study, notes = reading.study, list(reading.notes)
-    if study.dynamic and "dce" not in reading.models["detector"].channels:
+    if study.dynamic and not any("dce" in model.channels for model in reading.models.values()):
         with noted(_NO_KINETICS, notes):
             return prepare(study, zones), notes
         study = replace(study, dynamic=None)  # a fault of another series is raised again
@@ -117,8 +132,9 @@ def prepare_study(reading: Reading, zones: Volume) -> tuple[Prepared, list[str]]
 
 def read(case: Case, job: Job, *, images: Study | None = None, stored: Provenance | None = None) -> Reading:
     """Read a case for `detect` or, given what produced its stored result, for a review of that."""
-    models = {"detector": detector_model(job, "MRI"), "anatomy model": anatomy_model(job)}
-    needed, notes = {*models["detector"].channels} & {*EXTRAS}, list[str]()
+    given = None if stored else given_map(case, job, "MRI")
+    models = {"detector": detector_model(job, "MRI")} if given is None else {}
+    needed, notes = {channel for model in models.values() for channel in model.channels} & {*EXTRAS}, list[str]()
     loaded: tuple[Study, Source | None] | None = (images, None) if images else None
     if job.kinetics and not loaded:
         with noted(_NO_KINETICS, notes):
@@ -128,11 +144,13 @@ def read(case: Case, job: Job, *, images: Study | None = None, stored: Provenanc
         notes.append(f"{_NO_KINETICS}: there is no axial DCE series.")
     masks = (case.path("zones"), case.path("gland")) if job.cohort_zones else (job.zones,)
     mask = given_zones(study, *masks)
-    if mask and not lacks_zones(study, mask):
-        del models["anatomy model"]
+    if not mask or lacks_zones(study, mask):
+        models["anatomy model"] = anatomy_model(job, divides=bool(mask))
+    outside = None if given is None else _read_map(given, study, source, job)
     check_exports(job.export, source)
     treated = cells.treated(case.columns)
     settings = Settings(
+        threshold=job.threshold,
         sections=job.sections,
         series=job.series,
         given_zones=bool(mask or (stored and stored.settings.given_zones)),
@@ -144,9 +162,18 @@ def read(case: Case, job: Job, *, images: Study | None = None, stored: Provenanc
         age=cells.age_years(case.columns) or job.age or (_age_years(source.header) if source else None),
         treated=job.treated if treated is None else treated,
     )
-    reading = reading_of(case, job, study, source, models, settings, mask)
+    reading = reading_of(case, job, study, source, models, settings, mask, outside)
     reading = replace(reading, files=case.scanned().study if source else None, notes=tuple(notes))
     return replace(reading, provenance=replace(reading.provenance, models=stored.models)) if stored else reading
+
+
+def _read_map(given: Path | sitk.Image | Array, study: Study, source: Source | None, job: Job) -> OutsideMap:
+    from pcadtool.inputs.probability.volumes import read_map
+
+    uid, patient = (
+        text_of(source.header, keyword) if source else None for keyword in ("StudyInstanceUID", "PatientID")
+    )
+    return read_map(given, study, job.threshold or OUTSIDE_THRESHOLD, uid, patient)
 
 
 def with_image_numbers(findings: MriFindings, source: Source | None) -> MriFindings:
@@ -164,8 +191,9 @@ def with_image_numbers(findings: MriFindings, source: Source | None) -> MriFindi
 
 
 def segmentation(case: Case, job: Job) -> Work[AnatomyResult]:
-    study, source = load_study(case, job.series, diffusion=False)
-    reading = reading_of(case, job, study, source, {"anatomy model": anatomy_model(job)}, Settings())
+    model = anatomy_model(job)
+    study, source = load_study(case, job.series, diffusion=model.channels != ["t2w"])
+    reading = reading_of(case, job, study, source, {"anatomy model": model}, Settings())
 
     def compute(watch: Stopwatch) -> AnatomyResult:
         zones = reading.zones()
@@ -191,6 +219,7 @@ def reading_of(
     models: Mapping[str, Model],
     settings: Settings,
     mask: Volume | None = None,
+    outside: OutsideMap | None = None,
 ) -> Reading:
     identity = identity_of(case, job, source.header if source else None)
     # Images that a run reads only on request, such as the DCE, must not make it another case.
@@ -202,12 +231,16 @@ def reading_of(
         geometry=geometry_of(images[0].grid) if images else (),
     )
     used = {role: account(model, role) for role, model in models.items()}
+    if outside:
+        used = {"detector": outside_map(placed_digest([outside.probability, outside.reach]))} | used
+    elif "detector" in used:
+        used["detector"] = at_threshold(used["detector"], settings.threshold)
     digests = {role: model.sha256 for role, model in used.items()}
     facts = [identity, evidence.listed_patient, digests, settings, study.sources, study.timings]
     others = [volume for volume in (*study.volumes, mask) if volume not in images]
     digest = fingerprint([facts, source and source.copied, evidence.placed], others)
     provenance = Provenance(fingerprint=digest, revision=digest, models=used, settings=settings, sources=study.sources)
-    return Reading(study, source, identity, evidence, provenance, models, mask)
+    return Reading(study, source, identity, evidence, provenance, models, mask, outside)
 
 
 def _age_years(header: Dataset) -> float | None:

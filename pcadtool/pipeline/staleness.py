@@ -13,7 +13,7 @@ import msgspec
 from pcadtool import __version__
 from pcadtool.atomic import replace_file
 from pcadtool.inputs.cases import Case
-from pcadtool.inputs.cohorts.table import PATH_COLUMNS
+from pcadtool.inputs.cohorts.table import MAP_COLUMN, PATH_COLUMNS
 from pcadtool.pipeline.claims import files_digest
 from pcadtool.pipeline.job import Job
 from pcadtool.pipeline.models import models_in_use
@@ -43,7 +43,9 @@ class Seen:
         stamps = [file.stamp for file in case.files if file.stamp]
         settled = stamps and time.time_ns() - max(max(stamp[1:]) for stamp in stamps) > _COARSEST_CLOCK_NS
         # What the job and the row name besides the images is known by its path alone, so it is always read.
-        trusted = settled and not (job.zones or job.cohort_zones or job.histology)
+        trusted = settled and not (
+            job.zones or job.cohort_zones or job.histology or job.probability or case.path(MAP_COLUMN)
+        )
         row = {name: cell for name, cell in case.columns.items() if name not in PATH_COLUMNS}
         places = [(name, case.path(name)) for name in ("t2w", "adc", "hbv", "dwi")]
         roles = [(name, path.stat().st_ino) for name, path in places if path and path.exists()]

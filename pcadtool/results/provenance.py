@@ -35,6 +35,7 @@ class ImageSource:
 class Settings:
     """The options that shaped a result, and what was stated about its case."""
 
+    threshold: float | None = None  # if one was given
     sections: str | None = None
     series: dict[str, int] = field(default_factory=dict)  # the numbers that the user named, by role
     given_zones: bool = False
@@ -100,6 +101,11 @@ class Provenance:
 
     def uid(self, *names: object) -> str:
         return derived_uid(self.revision or self.fingerprint, *names)
+
+    @property
+    def from_outside(self) -> list[str]:
+        """Return what every report must say of the models and maps that are not ours."""
+        return [model.limits for model in self.models.values() if model.outside]
 
     def replacing(self, earlier: Replaced | None) -> Provenance:
         """A setting that is changed and changed back must not bring back UIDs that the archive already holds."""

@@ -9,7 +9,8 @@ from pcadtool.errors import InputError
 
 IMAGE_COLUMNS = ("study", "t2w", "adc", "hbv", "dwi", "slide")
 MASK_COLUMNS = ("lesions", "zones", "gland")
-PATH_COLUMNS = IMAGE_COLUMNS + MASK_COLUMNS
+MAP_COLUMN = "probability"  # another model's, in place of our detector's
+PATH_COLUMNS = (*IMAGE_COLUMNS, *MASK_COLUMNS, MAP_COLUMN)
 # What R, pandas, databases and spreadsheets write into an empty cell.
 MISSING = {"NA", "N/A", "n/a", "#N/A", "#NV", "<NA>", "NaN", "nan", "NaT", "NULL"}
 _SPELLINGS = {

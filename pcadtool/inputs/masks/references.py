@@ -112,8 +112,8 @@ def read_readers_lesions(
     masks, names = lesion_masks(path, grid, chosen, facts=facts)
     with naming(path):
         if not is_volume(path):
-            _check_owner(path, study_uid, patient_id)
-        elif not all(any(_drawn_on(mask.grid, image) for image in (grid, *other_grids)) for mask in masks):
+            check_owner(path, study_uid, patient_id)
+        elif not all(any(drawn_on(mask.grid, image) for image in (grid, *other_grids)) for mask in masks):
             raise InputError("it was not drawn on this study's images; check that they belong together")
     parts: list[Array] = []
     for mask in masks:
@@ -198,14 +198,14 @@ def _with_lesions(zones: Volume, segments: Sequence[MaskSegment], name: str) -> 
     return zones
 
 
-def _check_owner(path: Path, study_uid: str | None, patient_id: str | None) -> None:
+def check_owner(path: Path, study_uid: str | None, patient_id: str | None) -> None:
     header = read_mask_header(path)
     for what, keyword, expected in (("study", "StudyInstanceUID", study_uid), ("patient", "PatientID", patient_id)):
         if expected and (stated := header.text(keyword)) and stated != expected:
             raise InputError(f"it is the mask of another {what}; give the one that was drawn on these images")
 
 
-def _drawn_on(mask: Grid, image: Grid) -> bool:
+def drawn_on(mask: Grid, image: Grid) -> bool:
     """Say whether a grid is the image's, perhaps cropped, reordered or divided more finely."""
     mask, image = mask.upright(), image.upright()
     if np.diag(mask.axes @ image.axes.T).min() < _PARALLEL_COSINE:

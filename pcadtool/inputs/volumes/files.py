@@ -28,6 +28,7 @@ SUFFIXES = (".nii", ".nii.gz", ".mha", ".mhd", ".nrrd", ".nhdr")
 _MAX_SKEW = 0.012
 _SQUARE_SKEW = 1e-5  # ITK takes an sform as it is up to about ten times this
 _NIFTI_HEADER_BYTES, _NIFTI_SPACING_AT, _NIFTI_CODES_AT, _NIFTI_SFORM_AT = 348, 80, 252, 280
+_NIFTI_FLOATS = {"16": "f4", "64": "f8"}  # by datatype
 _COPY_BYTES = 2**22
 
 
@@ -70,6 +71,22 @@ def read_volumes(path: Path, *, labels: bool = False) -> list[Volume]:
         values = np.clip(values + 0.5 if values.dtype.kind == "f" else values.clip(0).astype(np.uint32), 0, 255)
     values = np.ascontiguousarray(values, np.uint8 if labels else np.float32)
     return [Volume(array, grid) for array in values.reshape(-1, *grid.shape)]
+
+
+def holds_nan(path: Path) -> bool:
+    """`read_volume_file` turns NaN and infinity into 0, and so does ITK with a NIfTI, which is therefore read raw."""
+    import SimpleITK as sitk
+
+    with _opened(path) as reader:
+        if not _is_nifti(path):
+            return not np.isfinite(sitk.GetArrayFromImage(reader.Execute())).all()
+        if (kind := _NIFTI_FLOATS.get(reader.GetMetaData("datatype"))) is None:
+            return False
+        with _unpacked(path) as stream:
+            order = "<" if stream.read(4) == struct.pack("<i", _NIFTI_HEADER_BYTES) else ">"
+            stream.seek(int(float(reader.GetMetaData("vox_offset"))))
+            content = stream.read(int(np.prod(reader.GetSize())) * np.dtype(kind).itemsize)
+        return not np.isfinite(np.frombuffer(content, order + kind)).all()
 
 
 def read_fields(path: Path) -> dict[str, str]:

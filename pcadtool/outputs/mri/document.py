@@ -139,7 +139,7 @@ def _assistance(result: MriResult) -> list[str]:
             lines.append(f"Below the threshold, but also worth a look: {'; '.join(names)}.")
     if findings.clinical_risk is not None:
         lines.append(" ".join(wording.about_risk(result)[1:]))
-    return [*lines, " ".join(findings.general_limits)]
+    return [*result.provenance.from_outside, *lines, " ".join(findings.general_limits)]
 
 
 def _illustrations(result: MriResult) -> list[Block]:

@@ -115,7 +115,7 @@ def _gland_group(result: MriResult, context: StackContext, *, outlined: bool) ->
         wording.free_text(result, "comment"),
         " ".join([*score_text, f"Gland volume {findings.gland_volume_ml:.0f} mL.", *wording.about_risk(result)]),
         " ".join(wording.about_review(result)),
-        " ".join([*findings.caveats, result.provenance.notice]),
+        " ".join([*result.provenance.from_outside, *findings.caveats, result.provenance.notice]),
     )
     return group
 

@@ -1,0 +1,1 @@
+"""Read another model's probability map."""
