@@ -67,7 +67,7 @@ def measure_lesions(
         return tuple(np.rint(truth.grid.to_index(point_mm)).astype(int).clip(0, np.array(truth.grid.shape) - 1))
 
     numbers = {candidates[voxel(point_mm)]: number for number, point_mm in sorted(targets_mm.items(), reverse=True)}
-    lesion_ml, candidate_ml = ((shared.sum(axis) * truth.grid.voxel_mm3 / 1000).round(6).tolist() for axis in (1, 0))
+    lesion_ml, candidate_ml = ((shared.sum(axis) * truth.grid.voxel_mm3 / 1000).tolist() for axis in (1, 0))
     ious, boxes = _ious(shared), ndimage.find_objects(candidates)
     best, hit = np.full(lesion_count + 1, -1.0), np.zeros(lesion_count + 1, bool)
     false_scores, listing = [], []

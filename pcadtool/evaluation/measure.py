@@ -20,7 +20,7 @@ from pcadtool.inputs.cases import Case
 from pcadtool.inputs.cohorts import cells
 from pcadtool.mri.findings import Analysis
 from pcadtool.results.mri import TRANSITION, ZONE_NAMES
-from pcadtool.results.terms import NEGATIVE, POSITIVE, Status
+from pcadtool.results.terms import NEGATIVE, NOT_ASSESSED, POSITIVE, Status
 
 FINDING_RADIUS_MM = 5.0
 # Voxels are counted in narrow bins of probability, so memory does not grow with their number.
@@ -41,6 +41,8 @@ class Prediction:
         The lesions at the operating point, as any values above 0.
     targets_mm
         A point in each lesion, by the number that the result gives it.
+    is_partial
+        Some sections were not assessed, so it is no negative at any threshold.
     """
 
     score: float | None = None
@@ -50,13 +52,16 @@ class Prediction:
     zones: Volume | None = None
     threshold: float | None = None
     targets_mm: Mapping[int, Array] = field(default_factory=dict)
+    is_partial: bool = False
 
     @classmethod
     def of(cls, analysis: Analysis) -> Prediction:
         findings, maps = analysis
-        targets_mm = {lesion.number: np.array(lesion.target_lps_mm) for lesion in findings.lesions}
+        targets_mm = {
+            lesion.number: np.array(lesion.target_lps_mm) for lesion in (*findings.lesions, *findings.candidates)
+        }
         volumes = (maps.detections, maps.lesion_labels, maps.probability, maps.zones)
-        return cls(findings.score, *volumes, findings.threshold, targets_mm)
+        return cls(findings.score, *volumes, findings.threshold, targets_mm, bool(findings.unassessed))
 
     def resample(self, grid: Grid) -> Prediction:
         """Take the nearest voxels: interpolation would put a halo of other likelihoods around each detection."""
@@ -132,7 +137,7 @@ def measure_case(case: Case, prediction: Prediction, truth: Truth, scheme: str |
         return measures
     reported = prediction.reported.array > 0
     measures.whole = len(reported) > 1 or scheme is None
-    measures.verdict = POSITIVE if reported.any() else NEGATIVE
+    measures.verdict = POSITIVE if reported.any() else NOT_ASSESSED if prediction.is_partial else NEGATIVE
     zones = next((z for z in (truth.zones, prediction.zones) if z and z.array.any()), None)
     measures.view = view_of(prediction.probability or prediction.detections, reported, truth.lesions, zones)
     if truth.lesions is None:

@@ -186,11 +186,11 @@ def _verdict_metrics(cases: Cases) -> Iterator[Metric]:
         prefix, plural = KEYS[unit]
         (fp, benign_equivocal, benign_unassessed, tn), (tp, equivocal, unassessed, fn) = table.transpose(1, 2, 0)
         shares = {"sensitivity": (tp, fn), "specificity": (tn, fp), "ppv": (tp, fp), "npv": (tn, fn)}
+        shares["decided"] = (tp + fp + tn + fn, equivocal + unassessed + benign_equivocal + benign_unassessed)
         if unit != "study":
             shares |= {
                 "sensitivity_with_equivocal": (tp + equivocal, fn),
                 "specificity_with_equivocal": (tn, fp + benign_equivocal),
-                "decided": (tp + fp + tn + fn, equivocal + unassessed + benign_equivocal + benign_unassessed),
             }
         for name, (right, wrong) in shares.items():
             yield _share(prefix + name, right, wrong, plural)

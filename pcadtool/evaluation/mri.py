@@ -27,13 +27,13 @@ from pcadtool.mri.candidates import find_candidates
 from pcadtool.mri.filters import CONNECTIVITY_26
 from pcadtool.mri.findings import Analysis
 from pcadtool.results.result import MriResult, Result
+from pcadtool.results.terms import NOT_ASSESSED, POSITIVE
 from pcadtool.results.volumes import AnatomyResult
 
 _OTHER_TOOLS_THRESHOLD = 0.5
 _USUAL_GRID = Grid((1, 1, 1), np.zeros(3), AXIAL_AXES, np.array([3.0, 0.5, 0.5]))  # for an RTSTRUCT without images
 # How far a mask may lie beyond a result that spans its study, and beyond one that may span only its own lesions.
 _BEYOND_WHOLE_MM, _BEYOND_PART_MM = 10.0, 100.0
-_SUSPICIOUS_CATEGORY = 3
 _EDITS = {"model": "untouched", "changed": "changed", "drawn": "drawn"}
 
 
@@ -47,7 +47,9 @@ def measure_study(
     pieces: list[Volume] = []
     names: tuple[str, ...] = ()
     if review:
-        pieces, label = [_readers_lesions(review)], None
+        if review.verdict == NOT_ASSESSED:
+            raise InputError("its review leaves it not assessed; give it a mask or a `label` instead")
+        pieces, label = [_readers_lesions(review)], review.verdict == POSITIVE
     elif prediction.detections:
         chosen, facts = reference.case.lesion_segments(rules.lesion_segments), _facts(result)
         for path in reference.lesions:
@@ -94,12 +96,7 @@ def _zones(reference: Reference, grid: Grid) -> Volume | None:
 
 
 def _readers_lesions(review: MriResult, origin: str | None = None) -> Volume:
-    """Return the lesions that the reader holds suspicious: all but those of PI-RADS 1 and 2."""
-    numbers = [
-        lesion.number
-        for lesion in review.lesions
-        if origin in (None, lesion.origin) and (lesion.category or _SUSPICIOUS_CATEGORY) >= _SUSPICIOUS_CATEGORY
-    ]
+    numbers = [lesion.number for lesion in review.findings.positive_lesions if origin in (None, lesion.origin)]
     labels = review.maps.lesion_labels
     return labels.with_array(np.isin(labels.array, numbers).view(np.uint8))
 

@@ -21,9 +21,10 @@ KEY_FIGURES = {
     "ap": "AP",
     "sensitivity": "sensitivity",
     "specificity": "specificity",
+    "decided": "decided",
     "slide_sensitivity": "slide sensitivity",
     "slide_specificity": "slide specificity",
-    "slide_decided": "decided",
+    "slide_decided": "slides decided",
     "dice_gland": "gland Dice",
 }
 

@@ -13,7 +13,7 @@ from pcadtool.evaluation.mri import measure_study
 from pcadtool.evaluation.pairing import Pair, pair
 from pcadtool.evaluation.rules import Rules
 from pcadtool.evaluation.slides import measure_slide
-from pcadtool.evaluation.sources import Reference, find_results, stale
+from pcadtool.evaluation.sources import Reference, find_results, load_signed
 from pcadtool.inputs.cohorts import cells
 from pcadtool.inputs.masks.meaning import CHOSEN
 from pcadtool.results.result import MriResult, SlideResult
@@ -66,21 +66,12 @@ def _measure(one: Pair, rules: Rules) -> CaseMeasures:
     if not has_masks and cells.flag(reference.case.columns, "label") is None:
         raise InputError("its row has no reference; fill in `lesions`, `zones`, `gland` or `label`")
     result = stored.load_unreviewed(submission.folder) if submission.folder else None
-    review = _signed(reference.review) if reference.review else None
+    review = load_signed(reference.review) if reference.review else None
     if isinstance(result, SlideResult) and not isinstance(review, MriResult):
         return measure_slide(reference, result, review, rules)
     if isinstance(result, SlideResult) or isinstance(review, SlideResult):
         raise InputError("one of its result and its review is of a slide, the other of MRI; check the names")
     return measure_study(reference, result or submission.files, review, rules)
-
-
-def _signed(folder: Path) -> MriResult | SlideResult:
-    review = stored.load_detection(folder)
-    if not review.review:
-        raise InputError("its reference is a result that no reader has reviewed; name a mask, or run `review`")
-    if review.out_of_date:
-        raise InputError(stale(review.out_of_date))
-    return review
 
 
 def _check_choice(scored: Scored, rules: Rules) -> None:

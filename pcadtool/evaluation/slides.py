@@ -43,13 +43,13 @@ def measure_slide(reference: Reference, result: SlideResult, review: SlideResult
         measures, truths = _against_outlines(reference, result, prediction, _cores(result, shapes), label, rules)
     else:
         if review:
-            label, truths = _TRUTHS.get(worst(s.status for s in review.sections)), _readers_cores(result, review)
+            label, truths = _TRUTHS.get(review.verdict), _readers_cores(result, review)
         else:
             truths = _by_label(result, label)
         measures = measure_case(reference.case, prediction, Truth(zones=_tissue(prediction), label=label), None)
         measures.edits = _edits(review) if review else None
     statuses = [_status(section, rules.threshold) for section in result.sections]
-    measures.is_slide, measures.verdict = True, worst(statuses)
+    measures.is_slide, measures.verdict = True, result.verdict if rules.threshold is None else worst(statuses)
     measures.cores = [(truth, status) for truth, status in zip(truths, statuses, strict=True) if truth is not None]
     return measures
 

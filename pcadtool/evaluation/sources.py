@@ -15,6 +15,7 @@ from pcadtool.inputs.dicom.tags import TAGS
 from pcadtool.inputs.files.listing import File, walk
 from pcadtool.inputs.volumes.files import is_volume, volume_stem
 from pcadtool.results.identity import Evidence, Identity, identifier
+from pcadtool.results.result import MriResult, SlideResult
 from pcadtool.results.serial import FINDINGS
 from pcadtool.store import stored
 from pcadtool.store.manifest import MANIFEST, read_manifest
@@ -119,7 +120,7 @@ def _not_the_models(files: Iterable[Path]) -> str:
         if _review_of(file):
             return "its outlines are a reader's; name the result's folder to score what the model said"
         if why := out_of_date(file.parent):
-            return stale(why)
+            return _stale(why)
     return ""
 
 
@@ -150,10 +151,20 @@ def _ours(folder: Path) -> Submission:
                 evidence = stored.read_identity(folder, manifest)[1]
     except InputError as error:
         return Submission(name, (manifest and manifest.identity) or Identity(case=name), problem=str(error))
-    return Submission(name, identity, evidence, folder, problem=stale(why) if (why := out_of_date(folder)) else "")
+    return Submission(name, identity, evidence, folder, problem=_stale(why) if (why := out_of_date(folder)) else "")
 
 
-def stale(why: str) -> str:
+def load_signed(folder: Path) -> MriResult | SlideResult:
+    """Return a result that may serve as a reference: one that is signed, and still in force."""
+    review = stored.load_detection(folder)
+    if not review.review:
+        raise InputError("its reference is a result that no reader has reviewed; name a mask, or run `review`")
+    if review.out_of_date:
+        raise InputError(_stale(review.out_of_date))
+    return review
+
+
+def _stale(why: str) -> str:
     return f"its result is marked as out of date ({why.splitlines()[0].rstrip('.')}); run the case again"
 
 

@@ -22,7 +22,7 @@ _COMPARED = ("score", "verdict", "lesions_found", "false_positives", "dice_lesio
 _TARGET = ("target_x_mm", "target_y_mm", "target_z_mm")
 _LESIONS = (
     *("case", "patient", "outcome", "lesion", "probability", "volume_ml", *_TARGET),
-    *("reference_lesion", "reference_volume_ml", "isup", "iou", "dice"),
+    *("reference_lesion", "reference_volume_ml", "isup", "iou", "dice", "area_mm2", "reference_area_mm2"),
 )
 
 
@@ -71,13 +71,17 @@ def _case_row(case: CaseMeasures) -> Row:
 
 
 def _lesion_rows(case: CaseMeasures) -> Iterator[Row]:
+    """A slide's lesions have an area, which follows from the thickness of its map."""
+    size, per_ml = "volume_ml", 1.0
+    if case.is_slide and case.view:
+        size, per_ml = "area_mm2", 1000 / float(case.view.grid.spacing_mm[0])
     for match in case.listing:
         grade = case.lesions[match.reference_lesion - 1].grade if match.reference_lesion else None
-        yield (
-            match._asdict()
-            | dict(zip(_TARGET, match.target_mm, strict=False))
-            | {"isup": grade if grade in GRADES else None, "dice": match.iou and round(2 / (1 + 1 / match.iou), 4)}
-        )
+        row: Row = {name: value for name, value in match._asdict().items() if not name.endswith("volume_ml")}
+        for name, volume_ml in ((size, match.volume_ml), (f"reference_{size}", match.reference_volume_ml)):
+            row[name] = volume_ml and round(volume_ml * per_ml, 4)
+        row |= {"isup": grade if grade in GRADES else None, "dice": match.iou and round(2 / (1 + 1 / match.iou), 4)}
+        yield row | dict(zip(_TARGET, match.target_mm, strict=False))
 
 
 def _write(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> Path:

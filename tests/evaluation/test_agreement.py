@@ -49,3 +49,10 @@ def test_a_readers_outlines_are_never_scored_as_the_models(reviewed, result):
     mask = reviewed.parent.parent / "mask.nii.gz"
     assert scores(reviewed, mask) == scores(result.folder, mask)
     assert "its outlines are a reader's" in run("eval", reviewed / "lesions.dcm", "--reference", mask).err
+
+
+def test_a_lesion_of_category_2_is_no_cancer(result, tmp_path):
+    folder = shutil.copytree(result.folder, tmp_path / result.folder.name)
+    assert run("review", folder, "--reader", "Doe", "--category", "1=2").status == 0
+    summary = scores(folder, folder)
+    assert (summary["specificity"], summary["false_positives_per_study"]) == (0, 1)

@@ -155,3 +155,13 @@ def test_a_few_unanimous_patients_prove_little(found):
     exact = stats.binomtest(3 * found, 3).proportion_ci()
     assert intervals["lesion_sensitivity"] == intervals["auroc"] == pytest.approx(list(exact))
     assert intervals["false_positives_per_study"] is None
+
+
+def test_a_study_that_was_not_assessed_is_no_negative():
+    nothing = Volume(np.zeros(GRID.shape, np.float32), GRID)
+    cases = [
+        measure_case(Case(str(partial)), Prediction(0, nothing, nothing, is_partial=partial), Truth(label=False), None)
+        for partial in (True, False)
+    ]
+    summary = summarise(cases)
+    assert (summary["counts"]["specificity"], summary["decided"]) == ({"correct": 1, "studies": 1}, 0.5)

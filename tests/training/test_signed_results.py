@@ -11,41 +11,45 @@ from pcadtool.training.run import make_trainer
 from tests.support.running import detect, run
 
 
-def numbers(categories, trust_reader=False, **columns):
-    lesions = [SimpleNamespace(number=n, category=category) for n, category in enumerate(categories, 1)]
-    return cancer_numbers(lesions, Case("c", columns), trust_reader)[0]
+def numbers(statuses, trust_reader=False, verdict="negative", **columns):
+    """`statuses` has + for each positive lesion, and - for one of PI-RADS 1 or 2."""
+    lesions = [SimpleNamespace(number=n) for n in range(1, len(statuses) + 1)]
+    positive = [lesion for lesion, status in zip(lesions, statuses, strict=True) if status == "+"]
+    findings = SimpleNamespace(lesions=lesions, positive_lesions=positive, status="positive" if positive else verdict)
+    return cancer_numbers(findings, Case("c", columns), trust_reader)[0]
 
 
 @pytest.mark.parametrize(
-    ("categories", "stated", "cancers"),
+    ("statuses", "stated", "cancers"),
     [
-        ([2, 4], {"isup": "3"}, [2]),
-        ([None], {"label": "1"}, [1]),
-        ([5], {"isup": "1"}, []),
-        ([5], {"label": "0", "trust_reader": True}, []),
-        ([1, 2], {}, []),
-        ([5, 4, 3], {"cancer_lesions": "2 3"}, [2, 3]),
-        ([5, 2, None], {"trust_reader": True}, [1, 3]),
+        ("-+", {"isup": "3"}, [2]),
+        ("+", {"label": "1"}, [1]),
+        ("+", {"isup": "1"}, []),
+        ("+", {"label": "0", "trust_reader": True}, []),
+        ("--", {}, []),
+        ("+++", {"cancer_lesions": "2 3"}, [2, 3]),
+        ("+-+", {"trust_reader": True}, [1, 3]),
     ],
 )
-def test_which_lesions_are_cancer(categories, stated, cancers):
-    assert numbers(categories, **stated) == cancers
+def test_which_lesions_are_cancer(statuses, stated, cancers):
+    assert numbers(statuses, **stated) == cancers
 
 
 @pytest.mark.parametrize(
-    ("categories", "stated", "cause"),
+    ("statuses", "stated", "cause"),
     [
-        ([5], {}, "no biopsy result"),
-        ([5, 4], {"isup": "2"}, "several suspicious lesions"),
-        ([5], {"cancer_lesions": "2"}, "no lesion of its review"),
-        ([5], {"cancer_lesions": "1", "isup": "0"}, "benign biopsy"),
-        ([5], {"isup": "3+4"}, "highest grade"),
-        ([5], {"isup": "1", "label": "1"}, "contradicts"),
+        ("+", {}, "no biopsy result"),
+        ("", {"verdict": "not assessed"}, "leaves it not assessed"),
+        ("++", {"isup": "2"}, "several suspicious lesions"),
+        ("+", {"cancer_lesions": "2"}, "no lesion of its review"),
+        ("+", {"cancer_lesions": "1", "isup": "0"}, "benign biopsy"),
+        ("+", {"isup": "3+4"}, "highest grade"),
+        ("+", {"isup": "1", "label": "1"}, "contradicts"),
     ],
 )
-def test_what_is_not_proven_is_refused(categories, stated, cause):
+def test_what_is_not_proven_is_refused(statuses, stated, cause):
     with pytest.raises(InputError, match=cause):
-        numbers(categories, **stated)
+        numbers(statuses, **stated)
 
 
 def test_a_signed_result_is_a_reference_for_its_own_images_only(cohort, tmp_path):
@@ -66,3 +70,8 @@ def test_a_signed_result_is_a_reference_for_its_own_images_only(cohort, tmp_path
         is_cancer(own, folder / "reviewed-lesions.nii.gz")
     with pytest.raises(InputError, match="of other images"):
         is_cancer(other, isup="2")
+    assert run("review", folder, "--reader", "Doe^Jane", "--category", "1=2").status == 0
+    assert not is_cancer(own), "the reader suspects nothing now"
+    assert run("retire", folder.name, "-o", tmp_path, "--reason", "wrong patient").status == 0
+    with pytest.raises(InputError, match="retired"):
+        is_cancer(own)

@@ -111,7 +111,7 @@ def test_a_review_gives_the_label(tmp_path):
     cohort = cohort_of(tmp_path, [drawn(1), drawn(3)], "lesions", "out/0", "out/0")
     (own, other), trainer = read_cohort(cohort), make_trainer("entropy", {})
     folder = detect(tmp_path / "0.png", tmp_path / "out", "--mpp", 1).folder
-    with pytest.raises(InputError, match="no pathologist has reviewed"):
+    with pytest.raises(InputError, match="no reader has reviewed"):
         trainer.prepare(own)
     done = run("review", tmp_path / "0.png", "-o", folder.parent, "--reader", "Roe^Kim", "--gleason", "1=4+3")
     assert done.status == 0, done.err

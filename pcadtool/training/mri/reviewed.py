@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from pcadtool.errors import InputError
+from pcadtool.evaluation.sources import load_signed
 from pcadtool.inputs.cases import Case
 from pcadtool.inputs.masks.segment import LesionMask
 from pcadtool.mri.study import Study
 from pcadtool.results.identity import pixel_digest
-from pcadtool.results.mri import Lesion
+from pcadtool.results.mri import MriFindings
 from pcadtool.results.result import MriResult
-from pcadtool.store import stored
+from pcadtool.results.terms import NEGATIVE
 
-_SUSPICIOUS_CATEGORY = 3
 _SIGNIFICANT_GRADE, _HIGHEST_GRADE = 2, 5
 
 
@@ -36,30 +35,31 @@ def biopsy_result(case: Case) -> bool | None:
 
 def reviewed_lesions(folder: Path, case: Case, study: Study, trust_reader: bool) -> LesionMask:
     """Return the reader's lesions that count as cancer."""
-    result = stored.load_detection(folder)
-    if not isinstance(result, MriResult) or result.review is None:
-        raise InputError("its `lesions` are a result that no reader has reviewed; review it, or give a mask")
+    if not isinstance(result := load_signed(folder), MriResult):
+        raise InputError("its `lesions` are the result of a slide; name the result that belongs to this study")
     images = (study.t2w, study.adc, study.hbv, *study.dwi.values())
     if not {pixel_digest(image) for image in images if image} & set(result.evidence.pixels):
         raise InputError("its review is of other images; name the result that belongs to this study")
-    numbers, why = cancer_numbers(result.lesions, case, trust_reader)
+    numbers, why = cancer_numbers(result.findings, case, trust_reader)
     labels = result.maps.on_t2w(result.maps.lesion_labels)
     return LesionMask(labels.with_array(np.isin(labels.array, numbers).view(np.uint8)), (f"review: {why}",))
 
 
-def cancer_numbers(lesions: Sequence[Lesion], case: Case, trust_reader: bool) -> tuple[list[int], str]:
+def cancer_numbers(findings: MriFindings, case: Case, trust_reader: bool) -> tuple[list[int], str]:
     """Return which of a reader's lesions are cancer, and why."""
     biopsy = biopsy_result(case)
     if named := case.columns.get("cancer_lesions"):
-        numbers = {str(lesion.number): lesion.number for lesion in lesions}
+        numbers = {str(lesion.number): lesion.number for lesion in findings.lesions}
         if unknown := [word for word in re.split(r"[\s,;]+", named) if word not in numbers]:
             raise InputError(f"`cancer_lesions` names {unknown[0]!r}, which is no lesion of its review; correct it")
         if biopsy is False:
             raise InputError("it has `cancer_lesions` but a benign biopsy; correct one of them")
         return [numbers[word] for word in re.split(r"[\s,;]+", named)], "cancer as `cancer_lesions` says"
-    suspicious = [x.number for x in lesions if (x.category or _SUSPICIOUS_CATEGORY) >= _SUSPICIOUS_CATEGORY]
+    suspicious = [lesion.number for lesion in findings.positive_lesions]
     if biopsy is False:
         return [], "no cancer, by the biopsy"
+    if not suspicious and biopsy is None and findings.status != NEGATIVE:
+        raise InputError(f"its review leaves it {findings.status}, without a lesion; fill in `isup`, or drop the case")
     if not suspicious:
         return [], "cancer without an outline, not learnt from" if biopsy else "no cancer, as the reader suspected none"
     if biopsy and len(suspicious) == 1:
