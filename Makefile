@@ -7,7 +7,7 @@ EXTRAS = train,cluster,openvino,dev
 # The tests compare with these, and need none of their other dependencies, one of which is GPL.
 CHECKERS = nnunet==1.7.1 picai_prep
 
-.PHONY: demo test test-slow test-lowest lint lint-scripts man schema models accuracy bench viewer-test clean
+.PHONY: demo test test-slow test-lowest lint lint-scripts man schema lock models accuracy bench viewer-test clean
 
 demo: $(VENV)/.installed
 	$(BIN)/pcadtool demo -o demo
@@ -45,6 +45,11 @@ man: $(VENV)/.developer
 
 schema: $(VENV)/.installed
 	$(BIN)/python -m pcadtool.results.serial > docs/findings.schema.json
+
+lock: $(VENV)/.installed
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \
+		--custom-compile-command 'make lock' pyproject.toml -o deploy/requirements.txt
 
 models: $(addprefix model-,anatomy default autocontext blob pca-vip slide-default entropy clinical)
 

@@ -8,6 +8,7 @@ import pydicom
 import pytest
 
 from tests.support import exports as x
+from tests.support.deploy import DEPLOY
 from tests.support.hospital import dcmtk, from_manual, push, soak, storescp_options
 from tests.support.orthanc import Orthanc
 from tests.support.running import results, run, tool, wait_until
@@ -40,7 +41,7 @@ def test_the_manuals_loop_through_orthanc_and_storescp(tmp_path):
                 pacs = orthanc.listen("dicom")
                 push(knee, tmp_path / "scanner", "ORTHANC", pacs)
                 push(prostate, tmp_path / "scanner", "ORTHANC", pacs)
-                config = from_manual("toml", "inbox").replace("/data", str(tmp_path))
+                config = (DEPLOY / "watch.toml").read_text().replace("/data", str(tmp_path))
                 (tmp_path / "watch.toml").write_text(config)
                 words = ("--config", tmp_path / "watch.toml", "--send", f"dicom://ORTHANC@127.0.0.1:{pacs}")
                 wait_until(lambda: len(list(inbox.glob("*/*"))) == len(prostate))

@@ -6,7 +6,6 @@ import json
 import os
 import random
 import re
-import shlex
 import shutil
 import subprocess
 import time
@@ -20,10 +19,11 @@ from pcadtool.store.manifest import is_intact, read_manifest
 from pcadtool.store.marks import out_of_date
 from tests.support import exports as x
 from tests.support.archive import Flaky
+from tests.support.deploy import commands
 from tests.support.orthanc import Storescp
 from tests.support.running import COMMAND, results, run, write_study
 
-MANUAL = Path(__file__).parents[2] / "docs/unattended.md"
+MANUAL = Path(__file__).parents[2] / "docs/install.md"
 _OBJECTS_AT_LEAST = 4  # that the archive is offered of each result
 LATE, SIGNED, SAME_UID, FAILS, CORRECTED = range(5)
 _PATIENCE_S = 900  # without any progress
@@ -35,8 +35,8 @@ def from_manual(language, mark):
 
 
 def storescp_options():
-    """Return the manual's options, up to the folder and the port."""
-    words = shlex.split(from_manual("sh", "storescp"))
+    """Return the service's options, up to the folder and the port."""
+    (words,) = commands("pcadtool-receive.service", "")
     return words[1 : words.index("--output-directory")]
 
 

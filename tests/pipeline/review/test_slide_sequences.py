@@ -10,9 +10,9 @@ import random
 import shutil
 
 import pytest
-from tests.support.readback import page_text, report_groups
 
 from tests.support.biopsy import FOCI_PX, LEFT_PX, edits_file, findings_of, signed, tumour, write_outlines, write_slide
+from tests.support.readback import page_text, report_groups
 from tests.support.running import detect, run
 
 READERS = {"Roe^Kim": "Kim Roe", "Poe^Al": "Al Poe"}
