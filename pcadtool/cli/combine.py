@@ -18,6 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "results", nargs="+", type=Path, metavar="RESULTS", help="a result folder, or a folder that holds several"
     )
     options.add_output(parser)
+    parser.add_argument("--export", choices=["pdf"], help="also write report.pdf, and the same as DICOM")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -25,7 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     options.check_output(arguments.out)
     status = 0
-    for kind, text in combine(arguments.results, arguments.out):
+    for kind, text in combine(arguments.results, arguments.out, (arguments.export,) if arguments.export else ()):
         if kind == "report":
             report(text)
         elif kind == "note":

@@ -25,7 +25,7 @@ pcadtool send --to dicom://PACS@pacs.example.org:104 --check
 pcadtool send out/ --to https://pacs.example.org/dicom-web --send-only sr,seg
 pcadtool send out/CASE --to dicom://PACS@pacs.example.org:104 --withdraw"""
 # Named here too, so that `--help` stays quick.
-KIND_NAMES = ("sr", "seg", "pictures", "rtstruct", "overlay", "map", "slide")
+KIND_NAMES = ("sr", "pdf", "seg", "pictures", "rtstruct", "overlay", "map", "slide")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -14,7 +14,10 @@ from pydicom import Dataset, dcmread, uid
 
 from pcadtool.delivery.answers import NotSentError
 from pcadtool.delivery.kinds import CLASSES, SECONDARY_CAPTURE, form_uid
+from pcadtool.errors import InputError
 from pcadtool.store.manifest import Manifest, is_intact
+
+_REPLACED = "the result was replaced while it was being sent; send it again"
 
 
 class Offer(NamedTuple):
@@ -77,22 +80,41 @@ class Contents:
         """Return the objects that carry a parcel as this SOP class."""
         if form == parcel.offer.sop_class:
             return [parcel]
-        report = dcmread(io.BytesIO(parcel.read()))
-        if form != SECONDARY_CAPTURE:
-            from pcadtool.delivery.forms.plain_report import plain_report
+        if form == SECONDARY_CAPTURE:
+            return self._sheets
+        from pcadtool.delivery.forms.plain_report import plain_report
 
-            return [Parcel.of(parcel.name, plain_report(report, form, form_uid))]
-        from pcadtool.delivery.forms.report_pictures import report_pictures
-
-        names = self.manifest.files
-        needs_images = parcel is self.parcels[0] and not any(name.startswith("capture-") for name in names)
-        page = "".join(self._read(name).decode() for name in names if needs_images and name.endswith(".html"))
-        pictures = report_pictures(report, self.manifest.summary.conclusion, page, form_uid)
-        return [Parcel.of(parcel.name, picture) for picture in pictures]
+        return [Parcel.of(parcel.name, plain_report(dcmread(io.BytesIO(parcel.read())), form, form_uid))]
 
     def mentioned_uids(self) -> set[str]:
         """Return what the result refers to, apart from the reports that it replaces."""
         return {found for parcel in self.parcels for found in _references(parcel.header)}
+
+    @functools.cached_property
+    def _sheets(self) -> list[Parcel]:
+        """The printed report stands in for all of a result's Structured Reports."""
+        from pcadtool.delivery.forms.report_pictures import report_pictures
+
+        report = self.parcels[0]
+        pictures = report_pictures(self._pdf(report.header), report.header, form_uid)
+        return [Parcel.of(report.name, picture) for picture in pictures]
+
+    def _pdf(self, header: Dataset) -> bytes:
+        from pcadtool.outputs.pdf.files import REPORT_PDF, print_report
+        from pcadtool.results.result import MriResult, SlideResult
+        from pcadtool.store.stored import load, with_images
+
+        if REPORT_PDF in self.manifest.files:
+            return self._read(REPORT_PDF)
+        try:
+            result = load(self.folder)
+            if isinstance(result, MriResult | SlideResult):
+                result = with_images(result)  # type: ignore[type-var]
+        except InputError as error:
+            raise NotSentError(str(error), lasting=True) from error
+        if result.provenance.fingerprint != self.manifest.fingerprint:
+            raise NotSentError(_REPLACED)
+        return print_report(result, header)
 
     def _parcel(self, name: str) -> Parcel:
         path = self.folder / name
@@ -102,7 +124,7 @@ class Contents:
     def _read(self, name: str) -> bytes:
         data = (self.folder / name).read_bytes()
         if hashlib.sha256(data).hexdigest() != self.manifest.files[name]:
-            raise NotSentError("the result was replaced while it was being sent; send it again")
+            raise NotSentError(_REPLACED)
         return data
 
 

@@ -21,6 +21,7 @@ from pcadtool.outputs.nifti import nifti
 from pcadtool.outputs.patient import document as patient_document
 from pcadtool.outputs.patient import page as patient_page
 from pcadtool.outputs.patient import report as patient_report
+from pcadtool.outputs.pdf.files import REPORT_PDF, encapsulated_pdf, report_pdf
 from pcadtool.outputs.slides import dicom as slide_dicom
 from pcadtool.outputs.slides import document as slide_document
 from pcadtool.outputs.slides import geojson, whole_slide
@@ -39,7 +40,7 @@ from pcadtool.threads import beside
 Kind = TypeVar("Kind", bound=Result)
 _SEG, _MAP, _SR = uid.SegmentationStorage, uid.ParametricMapStorage, uid.Comprehensive3DSRStorage
 _PICTURE, _SLIDE = uid.SecondaryCaptureImageStorage, uid.VLWholeSlideMicroscopyImageStorage
-_RT, _MR = uid.RTStructureSetStorage, uid.MRImageStorage
+_RT, _MR, _PDF = uid.RTStructureSetStorage, uid.MRImageStorage, uid.EncapsulatedPDFStorage
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,15 @@ def _captures(result: MriResult) -> bool:
     return result.provenance.settings.secondary_capture
 
 
-def _exports(name: str) -> Callable[[MriResult], bool]:
+def _exports(name: str) -> Callable[[Result], bool]:
     return lambda result: name in result.provenance.settings.export
+
+
+def _printed(kind: type[Kind]) -> tuple[Writer[Kind], Writer[Kind]]:
+    return (
+        Writer(kind, REPORT_PDF, report_pdf, wanted=_exports("pdf")),
+        Writer(kind, "report-pdf.dcm", encapsulated_pdf, _PDF, "The report for people", _exports("pdf")),
+    )
 
 
 # fmt: off
@@ -91,6 +99,7 @@ WRITERS: Sequence[Writer[Any]] = (
     Writer(MriResult, REVIEWED_LESIONS, lambda result: nifti(result.lesion_labels), wanted=lambda r: r.review),
     Writer(MriResult, REVIEW_DATA, mri_data.pack, second_core=True),
     Writer(MriResult, "report.txt", mri_document.text),
+    *_printed(MriResult),
     Writer(MriResult, "report.html", mri_page.page),
     Writer(MriResult, FINDINGS, encode),
 
@@ -103,15 +112,18 @@ WRITERS: Sequence[Writer[Any]] = (
     Writer(SlideResult, "findings.geojson", geojson.features),
     Writer(SlideResult, REVIEW_DATA, review_data, second_core=True),
     Writer(SlideResult, "report.txt", slide_document.report_text),
+    *_printed(SlideResult),
     Writer(SlideResult, "report.html", slide_page.page),
     Writer(SlideResult, FINDINGS, encode),
 
     Writer(PatientResult, "patient.dcm", patient_report.structured_report, _SR, "A biopsy, set against the MRI"),
     Writer(PatientResult, "report.txt", patient_document.report_text),
+    *_printed(PatientResult),
     Writer(PatientResult, "patient.html", patient_page.page),
     Writer(PatientResult, "patient.json", patient.record),
 
     Writer(NoticeResult, "notice.dcm", notice.structured_report, _SR, "That a case failed, or no longer does"),
+    Writer(NoticeResult, REPORT_PDF, report_pdf),  # for archives that take only pictures
 
     Writer(VolumeResult, "{}.nii.gz", lambda result: {name: nifti(volume) for name, volume in result.volumes.items()}),
     Writer(AnatomyResult, "anatomy.dcm", volumes.anatomy, _SEG, "The zones"),

@@ -73,4 +73,5 @@ def _settings(case: Case, job: Job, slide: Slide) -> Settings:
         biopsy_site=" ".join(site.split()) or None,
         biopsy_date=date.isoformat() if date else None,
         cores=cells.cores(case.columns) or job.cores,
+        export=tuple(name for name in job.export if name == "pdf"),  # the others are for a batch's MRIs
     )

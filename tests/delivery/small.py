@@ -5,6 +5,7 @@ import json
 import ssl
 
 import pydicom
+from PIL import Image
 from pydicom import uid
 
 from pcadtool.delivery.forms.common import code, identify, item
@@ -36,6 +37,8 @@ def small_result(folder, revision="first", *, patient="P1", map_bytes=16, syntax
         dataset.file_meta.TransferSyntaxUID = syntax
         dataset.save_as(folder / f"{name}.dcm", enforce_file_format=True)
         files[f"{name}.dcm"] = hashlib.sha256((folder / f"{name}.dcm").read_bytes()).hexdigest()
+    Image.new("1", (60, 6)).save(folder / "report.pdf")
+    files["report.pdf"] = hashlib.sha256((folder / "report.pdf").read_bytes()).hexdigest()
     manifest = {"format": 1, "command": "detect", "fingerprint": seed, "summary": {"conclusion": "1 lesion"}}
     (folder / ".pcadtool.json").write_text(json.dumps(manifest | {"files": files}))
     return folder

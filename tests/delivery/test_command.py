@@ -127,9 +127,9 @@ def test_send_only_picks_kinds(folder):
     with Pacs("http") as pacs:
         assert run("send", folder, "--to", pacs.target, "--send-only", "SR, map").status == 0
         assert names(pacs.stored) == ["probability", "report"]
-        wrong = run("send", folder, "--to", pacs.target, "--send-only", "sr,pdf")
+        wrong = run("send", folder, "--to", pacs.target, "--send-only", "sr,html")
         assert wrong.status == 2
-        assert "'pdf' is not one of sr, seg" in wrong.err
+        assert "'html' is not one of sr, pdf, seg" in wrong.err
         assert run("send", folder, folder.parent, "--to", pacs.target).out == f"{folder}: sent 2 objects\n"
 
 

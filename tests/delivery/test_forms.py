@@ -1,39 +1,38 @@
 """Archives that take only some kinds of object."""
 
-import copy
 import shutil
 
 import numpy as np
 import pydicom
 import pytest
-from PIL import ImageDraw
+from PIL import Image
 from pydicom import uid
 
+import pcadtool
 from pcadtool.delivery import Archive, NotSentError, owed
-from pcadtool.delivery.forms.common import code, item
+from pcadtool.delivery.forms.common import item
 from pcadtool.delivery.forms.plain_report import plain_report
 from pcadtool.delivery.forms.report_pictures import report_pictures
 from pcadtool.delivery.kinds import form_uid
 from tests.delivery.small import names, only, small_result, written
+from tests.outputs.test_pdf import sheets
 from tests.support.archive import OLD_CLASSES, Pacs, Reply
-from tests.support.running import assert_valid_dicom, detect, run
+from tests.support.running import assert_valid_dicom, call, detect, run
 
 PLAIN, ENHANCED, PICTURE = uid.ComprehensiveSRStorage, uid.EnhancedSRStorage, uid.SecondaryCaptureImageStorage
 
 
 @pytest.fixture
-def drawn(monkeypatch):
-    """The lines that are drawn on pages; each must lie within its page."""
-    lines, text = [], ImageDraw.ImageDraw.text
+def printed(monkeypatch):
+    """The PDFs that pictures are made of."""
+    seen = []
 
-    def record(draw, place, line, colour, font, *more):
-        assert place[0] + font.getlength(line) < draw.im.size[0]
-        assert place[1] < draw.im.size[1]
-        lines.append(line)
-        text(draw, place, line, colour, font, *more)
+    def record(pdf, *more):
+        seen.append(pdf)
+        return report_pictures(pdf, *more)
 
-    monkeypatch.setattr(ImageDraw.ImageDraw, "text", record)
-    return lines
+    monkeypatch.setattr("pcadtool.delivery.forms.report_pictures.report_pictures", record)
+    return seen
 
 
 @pytest.fixture(scope="module")
@@ -106,40 +105,23 @@ def test_plain_reports_are_valid_and_say_what_the_report_says(stored, tmp_path):
     assert_valid(forms.values(), tmp_path / "forms")
 
 
-def test_pictures_are_valid_and_say_what_the_report_says(stored, tmp_path, drawn):
+def test_pictures_are_the_sheets_of_the_printed_report(stored, tmp_path, printed):
     with Pacs(classes={PICTURE}) as pacs:
         Archive.parse(pacs.target).deliver(stored)
-    text = " ".join(drawn)
-    for report in reports(stored):
-        for name, value in statements(report):
-            if isinstance(value, float):
-                assert f"{name}: {value:.10g}" in text
-            elif not name.startswith(("Language", "Observer Type", "Device", "Algorithm")):
-                assert " ".join(value.split()) in text
+    assert owed(stored) == ""
     pages = [dataset for dataset in pacs.stored if dataset.SOPInstanceUID not in written(stored)]
+    (pdf,), report = printed, reports(stored)[0]
+    texts = sheets(pdf, tmp_path)
+    assert [page.InstanceNumber for page in pages] == list(range(1, len(texts) + 1))
+    assert len(pages) <= 3
+    assert pcadtool.load(stored).conclusion.lower() in texts[0].lower()
+    assert all(f"Patient ID: {report.PatientID}" in text for text in texts)
     assert {(page.PatientID, page.StudyInstanceUID) for page in pages} == {(report.PatientID, report.StudyInstanceUID)}
-    assert all(page.pixel_array.any() for page in pages)
-    has_colour = any(page.SamplesPerPixel == 3 and np.ptp(page.pixel_array, axis=2).any() for page in pacs.stored)
-    assert has_colour == (stored / "report.html").exists(), "the key images"
-    assert_valid(pages[:1] + pages[1:][-1:], tmp_path / "pages")
-
-
-def test_a_signature_survives_every_form(released, drawn, tmp_path):
-    report = pydicom.dcmread(released / "report.dcm")
-    observer = item(VerifyingObserverName="Müller^Zoë", VerifyingOrganization="Łódź", VerificationDateTime="20260102")
-    observer.VerifyingObserverIdentificationCodeSequence = []
-    report.SpecificCharacterSet, report.VerificationFlag = "ISO_IR 192", "VERIFIED"
-    report.VerifyingObserverSequence = [observer]
-    long = item(RelationshipType="CONTAINS", ValueType="TEXT", TextValue="W" * 200 + " word" * 1500)
-    long.ConceptNameCodeSequence = code("121106", "Comment")
-    report.ContentSequence.append(long)
-    form = plain_report(copy.deepcopy(report), ENHANCED, form_uid)
-    assert (form.VerificationFlag, form.VerifyingObserverSequence[0]) == ("VERIFIED", observer)
-    pages = report_pictures(report, "no lesion", "", form_uid)
-    assert sum("Verified by Zoë Müller (Łódź) on 2026-01-02." in line for line in drawn) == len(pages) > 1
-    assert " ".join(drawn).count(" word") == 1500
-    assert "W" * 200 in "".join(drawn)
-    assert_valid([form, pages[0]], tmp_path / "signed")
+    assert any(np.ptp(page.pixel_array, axis=2).max() > 50 for page in pages), "a coloured picture"
+    assert call("pdftoppm", "-l", "1", "-singlefile", tmp_path / "report.pdf", tmp_path / "first").status == 0
+    ours, poppler = Image.fromarray(pages[0].pixel_array), Image.open(tmp_path / "first.ppm")
+    assert np.corrcoef([np.ravel(image.resize((60, 85))) for image in (ours, poppler)])[0, 1] > 0.95
+    assert_valid(pages[:1], tmp_path / "pages")
 
 
 def test_a_readers_judgements_keep_their_author_in_every_form(whole, study, tmp_path):
@@ -148,6 +130,8 @@ def test_a_readers_judgements_keep_their_author_in_every_form(whole, study, tmp_
     forms = [plain_report(r, sop_class, form_uid) for sop_class in (PLAIN, ENHANCED) for r in reports(whole)]
     assert_valid(reports(whole) + forms, tmp_path / "signed")
     for form in forms:
+        assert form.VerificationFlag == "VERIFIED"
+        assert form.VerifyingObserverSequence[0].VerifyingObserverName == "Doe^Jane^A^Dr^MD PhD"
         categories = [c for c in items(form) if c.ValueType == "CODE" and "PI-RADS" in str(c.ConceptCodeSequence[0])]
         authors = {str(c.get("PersonName") or c.get("TextValue")) for one in categories for c in items(one)}
         assert {PLAIN: "Doe^Jane^A^Dr^MD PhD", ENHANCED: "Dr Jane A Doe MD PhD"}[form.SOPClassUID] in authors

@@ -103,7 +103,7 @@ class Pacs:
         classes = self.classes
         if classes is None:  # pynetdicom copies every context for each association, so leave out the far-fetched
             wanted = ("SR ", "Segmentation", "Parametric", "Secondary", "Whole Slide", "Key Object", "RT Structure")
-            wanted += ("MR Image",)
+            wanted += ("MR Image", "Encapsulated PDF")
             every = (context.abstract_syntax for context in AllStoragePresentationContexts)
             classes = [sop_class for sop_class in every if any(word in sop_class.name for word in wanted)]
         syntaxes = [uid.ExplicitVRLittleEndian, *ALL_TRANSFER_SYNTAXES[:1], uid.JPEGBaseline8Bit]

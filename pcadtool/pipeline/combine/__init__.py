@@ -41,7 +41,7 @@ class Line(NamedTuple):
     text: str
 
 
-def combine(paths: Sequence[Path], out: Path) -> Iterator[Line]:
+def combine(paths: Sequence[Path], out: Path, export: tuple[str, ...] = ()) -> Iterator[Line]:
     """Write a folder into `out` for each biopsy among the results. One that is refused does not stop the others."""
     entries, errors = gather(paths, out)
     yield from (Line("error", error) for error in errors)
@@ -60,7 +60,7 @@ def combine(paths: Sequence[Path], out: Path) -> Iterator[Line]:
     for name, biopsy in named_biopsies.items():
         joined.update(map(id, biopsy.studies))
         try:
-            yield from _publish(biopsy, out / name, homes)
+            yield from _publish(biopsy, out / name, homes, export)
         except PcadError as error:
             yield Line("error", f"{name}: {error}")
     for folder, manifest in results_in(out):
@@ -90,7 +90,7 @@ def _issuer(biopsy: Biopsy) -> str | None:
     return next(filter(None, (slide.identity.patient_issuer for slide in biopsy.listed)), None)
 
 
-def _result(biopsy: Biopsy, folder: Path) -> PatientResult:
+def _result(biopsy: Biopsy, folder: Path, export: tuple[str, ...]) -> PatientResult:
     """The report joins the study of the first slide. What that does not say of the patient, the others may."""
     first = next((slide for slide in biopsy.slides if slide.header), biopsy.slides[0])
     identity = Identity(
@@ -124,12 +124,12 @@ def _result(biopsy: Biopsy, folder: Path) -> PatientResult:
         for entry in used
         if entry.record and entry.record.folder
     }
-    sources = {"version": __version__, "pixels": evidence.pixels, "pages": pages}
+    sources = {"version": __version__, "pixels": evidence.pixels, "pages": pages, "export": export}
     fingerprint = hashlib.sha256(to_json(identity, findings, stated, sources, indent=None)).hexdigest()
     return PatientResult(
         identity=identity,
         evidence=evidence,
-        provenance=Provenance(fingerprint=fingerprint, notice=_notice(findings)),
+        provenance=Provenance(fingerprint=fingerprint, notice=_notice(findings), settings=Settings(export=export)),
         findings=findings,
         patient=valid_identity(patient),
         pages=pages,
@@ -145,7 +145,7 @@ def _notice(findings: PatientFindings) -> str:
     return f"{REVIEWED_NOTICE} Not yet signed: {' and '.join(unsigned)}." if unsigned else REVIEWED_NOTICE
 
 
-def _publish(biopsy: Biopsy, folder: Path, homes: _Homes) -> Iterator[Line]:
+def _publish(biopsy: Biopsy, folder: Path, homes: _Homes, export: tuple[str, ...]) -> Iterator[Line]:
     folders.recover(folder)
     earlier = read_manifest(folder)
     gone = _gone(biopsy, folder, earlier, homes) if earlier and is_intact(folder, earlier) else []
@@ -165,7 +165,7 @@ def _publish(biopsy: Biopsy, folder: Path, homes: _Homes) -> Iterator[Line]:
         if earlier:
             marks.mark_out_of_date(folder, f"it is out of date, as a later `combine` was refused: {error}")
         raise
-    result = _result(biopsy, folder)
+    result = _result(biopsy, folder, export)
     is_same = earlier and earlier.fingerprint == result.provenance.fingerprint and is_intact(folder, earlier)
     if is_same and not marks.is_void(folder):
         marks.mark_current(folder)

@@ -45,6 +45,8 @@ def for_review(job: Job, given: Collection[str], record: AnyRecord, case: Case |
         option, value = f"--{name.replace('_', '-')}", getattr(job, name, None)
         if name in (*OF_MRI, *OF_SLIDES, *["zones", "cohort_zones"] * (kind != "MRI")) and name not in own:
             raise UsageError(f"{option} is not for {kind}; leave it out")
+        if name == "export" and kind == "slides" and set(job.export) - {"pdf"}:
+            raise UsageError("a slide has no such export; give --export pdf, or leave it out")
         if name in row and _plain(row[name]) != _plain(value):
             raise UsageError(
                 f"{option} and the cohort's `{name}` disagree; correct the cohort, or leave out the option"
