@@ -67,7 +67,7 @@ def add_group_by(parser: argparse.ArgumentParser) -> None:
 
 def group_columns(arguments: argparse.Namespace, known: Collection[str]) -> list[str]:
     if unknown := [column for column in arguments.group_by if column not in known]:
-        raise UsageError(f"--group-by {unknown[0]}: no case has a value in such a column; name one of the cohort's")
+        raise UsageError(f"--group-by {unknown[0]}: the cohort has no such column; name one that has values")
     return list(dict.fromkeys(arguments.group_by))
 
 
@@ -87,6 +87,7 @@ def run(arguments: argparse.Namespace) -> int:
     from pcadtool.evaluation.rules import Rules
     from pcadtool.evaluation.scoring import score
     from pcadtool.evaluation.sources import find_references
+    from pcadtool.results.provenance import Scanner
 
     if missing := [
         path for path in (arguments.results, arguments.reference, arguments.compare) if path and not path.exists()
@@ -95,7 +96,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.out:
         options.check_output(arguments.out)
     references = find_references(arguments.reference)
-    columns = group_columns(arguments, {column for reference in references for column in reference.case.columns})
+    in_cohort = {column for reference in references for column in reference.case.columns}
+    columns = group_columns(arguments, {*in_cohort, *vars(Scanner())})
     rules = Rules(arguments.sections, arguments.threshold, arguments.lesion_segments)
     scored = score(arguments.results, references, rules)
     other = score(arguments.compare, references, rules) if arguments.compare else None

@@ -73,6 +73,8 @@ def measure_study(
         doubt = check_placement(truth.lesions, Volume(np.logical_or.reduce(glands), grid))
     measures = measure_case(reference.case, prediction, truth, rules.scheme)
     measures.names, measures.edits, measures.doubt = names, _edits(review) if review else None, doubt
+    if isinstance(result, MriResult) and (scanner := result.provenance.scanner):
+        measures.columns = {name: str(value) for name, value in vars(scanner).items() if value} | measures.columns
     # A column with empty cells is saved as 3.0 by pandas, and as 3,0 by some spreadsheets.
     grade = re.fullmatch(r"([2-5])([.,]0+)?", reference.case.columns.get("isup", ""))
     if grade and len(measures.lesions) == 1 and measures.lesions[0].grade not in GRADES:

@@ -28,6 +28,7 @@ from pcadtool.inputs.dicom.selection import choose_in, fitted_stacks, high_b_sta
 from pcadtool.inputs.dicom.series import Series, read_series
 from pcadtool.inputs.dicom.stacks import read_trace, read_volume, stack_of
 from pcadtool.inputs.files.identity import DicomStudy
+from pcadtool.inputs.scanner import scanner_of_image, scanner_of_volume
 from pcadtool.inputs.volumes.dwi import read_dwi_file
 from pcadtool.inputs.volumes.files import read_volume_file
 from pcadtool.mri.study import Study
@@ -54,7 +55,8 @@ def load_study(
         raise InputError("the row names no images; fill in `study`, or `t2w` with `dwi` or with `adc` and `hbv`")
     volumes = {role: read_volume_file(path) for role, path in paths.items()}
     sources = {role: ImageSource(name=f"the {role} volume") for role in paths}
-    study = Study(volumes.get("t2w"), volumes.get("adc"), volumes.get("hbv"), sources=sources)
+    scanner = scanner_of_volume(paths["t2w"]) if "t2w" in paths else None
+    study = Study(volumes.get("t2w"), volumes.get("adc"), volumes.get("hbv"), sources=sources, scanner=scanner)
     return _with_dwi_file(study, dwi) if dwi and not (study.adc and study.hbv) else study, None
 
 
@@ -111,6 +113,7 @@ def _from_dicom(
         if diffusion and (choice.roles.get(role) or choice.dwi[0]).attributes.text("FrameOfReferenceUID") != space
     )
     images = Study(volumes["t2w"], volumes.get("adc"), volumes.get("hbv"), _read_dwi(choice.dwi), unrelated, sources)
+    images = replace(images, scanner=scanner_of_image(choice.roles["t2w"].attributes))
     images, used = _with_extras(replace(images, acquisitions=acquisitions_of(choice)), choice.series, extras)
     if used:
         check_one_examination([choice.roles["t2w"], *used], choice.series)

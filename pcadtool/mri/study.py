@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from pcadtool.geometry import Array, Grid, Volume
-from pcadtool.results.provenance import ImageSource
+from pcadtool.results.provenance import ImageSource, Scanner
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,7 @@ class Study:
     spoiled: tuple[SpoiledImage, ...] = ()
     echoes: dict[float, Volume] = field(default_factory=dict)
     acquisitions: dict[str, Acquisition] = field(default_factory=dict)  # by role
+    scanner: Scanner | None = None
 
     @property
     def volumes(self) -> list[Volume]:

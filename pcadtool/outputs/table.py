@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 from pydicom import uid
 
 from pcadtool.outputs import notice, patient, volumes
+from pcadtool.outputs.exports.features import features_csv
 from pcadtool.outputs.exports.images import aligned_images
 from pcadtool.outputs.exports.overlay import overlay
 from pcadtool.outputs.exports.structures import structures
@@ -92,6 +93,7 @@ WRITERS: Sequence[Writer[Any]] = (
     Writer(MriResult, "overlay-{}.dcm", overlay, _MR, "The T2w with outlines burnt in", _exports("overlay")),
     Writer(MriResult, "{}.stl", surfaces, wanted=_exports("stl")),
     Writer(MriResult, "{}.nii.gz", aligned_images, wanted=_exports("images")),
+    Writer(MriResult, "features.csv", features_csv, wanted=_exports("features")),
     Writer(MriResult, "plan.csv", plan.plan_csv, wanted=lambda result: result.findings.plan),
     Writer(MriResult, "zones.nii.gz", lambda result: nifti(result.zones)),
     Writer(MriResult, "probability.nii.gz", lambda result: nifti(result.probability)),

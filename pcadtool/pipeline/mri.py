@@ -31,7 +31,7 @@ from pcadtool.mri.zones import find_zones, lacks_zones
 from pcadtool.pipeline.claims import evidence_of, identity_of
 from pcadtool.pipeline.job import RANGES, Job
 from pcadtool.pipeline.models import anatomy_model, detector_model, given_map
-from pcadtool.pipeline.planning import check_exports, plan_of
+from pcadtool.pipeline.planning import check_exports, plan_of, with_features
 from pcadtool.pipeline.views import images_of, noted
 from pcadtool.pipeline.work import Kind_co, Stopwatch, Work, fingerprint, placed_digest
 from pcadtool.results.headers import Source, text_of
@@ -106,7 +106,7 @@ def detection(case: Case, job: Job, images: Study | None = None) -> Work[MriResu
             plan=plan_of(findings, maps, settings),
             notes=(*notes, *not_shown),
         )
-        return MriResult(
+        result = MriResult(
             identity=reading.identity,
             evidence=reading.evidence,
             provenance=reading.provenance,
@@ -116,6 +116,7 @@ def detection(case: Case, job: Job, images: Study | None = None) -> Work[MriResu
             source=reading.source,
             calibration=calibration,
         )
+        return with_features(result)
 
     return reading.work(compute)
 
@@ -239,7 +240,14 @@ def reading_of(
     facts = [identity, evidence.listed_patient, digests, settings, study.sources, study.timings]
     others = [volume for volume in (*study.volumes, mask) if volume not in images]
     digest = fingerprint([facts, source and source.copied, evidence.placed], others)
-    provenance = Provenance(fingerprint=digest, revision=digest, models=used, settings=settings, sources=study.sources)
+    provenance = Provenance(
+        fingerprint=digest,
+        revision=digest,
+        models=used,
+        settings=settings,
+        sources=study.sources,
+        scanner=study.scanner,
+    )
     return Reading(study, source, identity, evidence, provenance, models, mask, outside)
 
 

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from pcadtool.errors import InputError
 from pcadtool.mri.extent import with_places
+from pcadtool.mri.prepare import prepare
+from pcadtool.mri.study import Study
 from pcadtool.results.headers import Source
 from pcadtool.results.mri import MriFindings, MriMaps
 from pcadtool.results.plan import Plan
 from pcadtool.results.provenance import Settings
+from pcadtool.results.result import MriResult, computed
 
 _DICOM_EXPORTS = ("rtstruct", "overlay")
 
@@ -20,6 +24,18 @@ def check_exports(exports: Collection[str], source: Source | None) -> None:
             f"--export {','.join(names)} needs DICOM images to refer to, and this case came as volumes; "
             "give the DICOM study, or export stl"
         )
+
+
+def with_features(result: MriResult) -> MriResult:
+    """They are computed from what a result stores, so that a review gives the same ones as `detect`."""
+    if "features" not in result.provenance.settings.export:
+        return result
+    from pcadtool.mri.features.lesions import lesion_features
+
+    images, maps, labels = computed(result.images), result.maps, result.maps.lesion_labels
+    prepared = prepare(Study(images.t2w, images.adc, images.hbv), result.zones)
+    outlines = maps.set_aside | {x.number: labels.with_array(labels.array == x.number) for x in result.lesions}
+    return replace(result, features=lesion_features(prepared, outlines, computed(maps.basis).kinetics))
 
 
 def plan_of(findings: MriFindings, maps: MriMaps, settings: Settings) -> Plan | None:

@@ -32,6 +32,15 @@ class ImageSource:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Scanner:
+    """What made an MRI's T2w, as far as its header says. `eval` groups by these names."""
+
+    manufacturer: str | None = None
+    scanner_model: str | None = None
+    field_strength_t: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     """The options that shaped a result, and what was stated about its case."""
 
@@ -97,6 +106,7 @@ class Provenance:
     models: dict[str, ModelUsed] = field(default_factory=dict)
     settings: Settings = field(default_factory=Settings)
     sources: dict[str, ImageSource] = field(default_factory=dict)
+    scanner: Scanner | None = None
     replaces: Replaced | None = None
 
     def uid(self, *names: object) -> str:

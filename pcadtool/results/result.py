@@ -116,6 +116,7 @@ class MriResult(Record[MriFindings]):
     images: MriImages | None = None
     source: Source | None = None
     calibration: Calibration = field(default_factory=Calibration)
+    features: dict[str, dict[int, float]] | None = None  # by name and lesion, if they are exported
 
     @property
     def header(self) -> Dataset | None:

@@ -22,7 +22,7 @@ from pcadtool.mri.zones import find_zones
 from pcadtool.pipeline.job import Job
 from pcadtool.pipeline.models import anatomy_model
 from pcadtool.pipeline.mri import with_image_numbers
-from pcadtool.pipeline.planning import check_exports, plan_of
+from pcadtool.pipeline.planning import check_exports, plan_of, with_features
 from pcadtool.pipeline.review.edits import Changes, Edits, Request, check_numbers
 from pcadtool.pipeline.review.matching import match_outlines
 from pcadtool.pipeline.review.mri_input import from_input
@@ -103,13 +103,14 @@ def revise(result: MriResult, review: Review[MriFindings], job: Job) -> MriResul
     is_planned = old.plan and old.plan.route == settings.plan and _same_targets(result, findings, maps)
     plan, earlier = continued(old.plan if is_planned else plan_of(findings, maps, settings), old.plans)
     findings = replace(findings, plan=plan, earlier_plans=earlier)
-    return replace(
+    revised = replace(
         result,
         findings=findings,
         maps=maps,
         provenance=replace(result.provenance, settings=settings),
         review=replace(review, dropped_lesions=dropped),
     )
+    return with_features(revised)
 
 
 def name_lesion(result: MriResult, number: int) -> str:
