@@ -6,7 +6,7 @@ import contextlib
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from pcadtool.store import marks, owed
 from pcadtool.store.identity import Claim, disputed, other_patient
 from pcadtool.store.manifest import read_manifest
 
+_MOST_REWRITES = 100
 _SAMPLE_BYTES = 65_536
 
 
@@ -28,6 +29,7 @@ class Account:
         self.job, self.cases = job, {case.name: case for case in cases}
         self.expected = {case.name: owed_of(case, job) for case in cases}
         self.results: dict[str, tuple[Path, Claim]] = {}
+        self.unsettled: list[Outcome] = []
         # A lone case that fails leaves nothing behind, unless a patient's report must hear of it.
         self.is_kept = (
             len(cases) > 1
@@ -37,7 +39,7 @@ class Account:
 
     def open(self) -> tuple[list[Outcome], list[Case]]:
         """Return the outcomes that are known without running, and the cases to run. Those are now on record as owed."""
-        shared = sharing_images(list(self.cases.values()), self.job)
+        shared = sharing_images((case, self.expected[name].claim) for name, case in self.cases.items())
         one_map = sharing_maps(
             [case for case in self.cases.values() if case.name not in shared and self.job.command == "detect"]
         )
@@ -53,8 +55,15 @@ class Account:
     def close(self, outcome: Outcome) -> Outcome:
         if outcome.status == FAILED:
             return self._fail(outcome)
-        self._settle([outcome])
+        # Rewriting a list of thousands after each case would hold up a cluster. `combine` sees through a late entry.
+        self.unsettled.append(outcome)
+        if len(self.unsettled) > len(self.cases) // _MOST_REWRITES:
+            self.flush()
         return outcome
+
+    def flush(self) -> None:
+        outcomes, self.unsettled = self.unsettled, []
+        self._settle(outcomes)
 
     def refuse(self, name: str) -> Outcome:
         return self._fail(Outcome(name, FAILED, SHARED_IMAGES, cause="input"), in_doubt=True)
@@ -86,9 +95,9 @@ class Account:
         return outcome
 
 
-def sharing_images(cases: Sequence[Case], job: Job) -> list[str]:
+def sharing_images(cases: Iterable[tuple[Case, Claim]]) -> list[str]:
     """Return the names of the rows that give one image file, or copies of it, to several patients."""
-    rows = [(case.name, path, owed_of(case, job).claim) for case in cases if (path := _main_image(case))]
+    rows = [(case.name, path, claim) for case, claim in cases if (path := _main_image(case))]
     groups = [rows]
     keys: tuple[Callable[[Path], Hashable], ...] = (_size, _sample, _digest)  # the cheapest first
     for key in keys:
@@ -97,7 +106,7 @@ def sharing_images(cases: Sequence[Case], job: Job) -> list[str]:
             for row in group:
                 with contextlib.suppress(OSError):  # running it will say what is wrong
                     split[number, key(row[1])].append(row)
-        groups = [group for group in split.values() if any(other_patient(a[2], b[2]) for a in group for b in group)]
+        groups = [group for group in split.values() if other_patient(*(claim for _, _, claim in group))]
     return [name for group in groups for name, _, _ in group]
 
 

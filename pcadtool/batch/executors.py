@@ -36,13 +36,16 @@ class Executor:
         known, due = account.open()
         yield from known
         batches: list[tuple[Sequence[Case], int]] = [(due, TRIES_ALONE)] if due else []
-        while batches:
-            batch, tries_left = batches.pop(0)
-            for outcome in self._attempt(batch, job, isolate or len(due) > 1):
-                if outcome.cause == KILLED and tries_left:
-                    batches.append(([account.cases[outcome.case]], tries_left - 1))  # alone, it has all the memory
-                    continue
-                yield account.close(outcome)
+        try:
+            while batches:
+                batch, tries_left = batches.pop(0)
+                for outcome in self._attempt(batch, job, isolate or len(due) > 1):
+                    if outcome.cause == KILLED and tries_left:
+                        batches.append(([account.cases[outcome.case]], tries_left - 1))  # alone, it has all the memory
+                        continue
+                    yield account.close(outcome)
+        finally:
+            account.flush()
         yield from account.disputes()
 
     def _attempt(self, cases: Sequence[Case], job: Job, isolate: bool) -> Iterator[Outcome]:

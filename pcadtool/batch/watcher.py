@@ -236,12 +236,13 @@ class _Look:
         for arrival in arrivals:
             if arrival.row and not isinstance(arrival.case, InputError) and not labels.has_run(self.state, arrival.row):
                 with contextlib.suppress(InputError):
-                    cases += [arrival.case] * (not glimpses.was_overwritten(self.state, arrival.row, arrival.case))
+                    if not glimpses.was_overwritten(self.state, arrival.row, arrival.case):
+                        cases.append((arrival.case, _owed(arrival, self.watcher.job).claim))
         if len(cases) < 2:
             return []
         from pcadtool.batch.accounts import sharing_images
 
-        return sharing_images(cases, self.watcher.job)
+        return sharing_images(cases)
 
     def _reconsider_rivals(self, row: sqlite3.Row, arrivals: Mapping[int, Arrival]) -> None:
         """A row that was held back because of these images is spent, now that they have a row of their own."""
