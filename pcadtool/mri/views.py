@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from pcadtool.errors import InputError
@@ -28,7 +30,8 @@ def enhancement_around(dynamic: Dynamic, zones: Volume) -> Enhancement:
     The phases are not corrected for motion, so that a reader sees it.
     """
     box, gland = _around(dynamic.grid, zones)
-    signal, plain = dynamic.signal[:, *box], max(phases_before_contrast(dynamic), 1)
+    dynamic = replace(dynamic, grid=dynamic.grid.crop(box), signal=dynamic.signal[:, *box])
+    signal, plain = dynamic.signal, max(phases_before_contrast(dynamic), 1)
     rise = signal[:, gland].mean(axis=1) - signal[:plain, gland].mean()
     early = plain + int(np.argmax(rise[plain:] >= _EARLY_SHARE * rise[plain:].max()))
     room = int(np.clip(_MAX_BYTES // gland.size, _MIN_PHASES, _MAX_PHASES)) - 2
@@ -37,7 +40,7 @@ def enhancement_around(dynamic: Dynamic, zones: Volume) -> Enhancement:
     kept = np.stack([signal[:plain].mean(axis=0), *signal[phases]])
     times_s = dynamic.times_s[[plain - 1, *phases]] - dynamic.times_s[plain - 1]
     return Enhancement(
-        grid=dynamic.grid.crop(box),
+        grid=dynamic.grid,
         signal=_as_bytes(kept, kept[:, gland].max()),  # nothing in the gland is clipped, so its curves are true
         times_s=tuple(times_s.round(1).tolist()),
         early=phases.index(early) + 1,

@@ -81,8 +81,11 @@ def multi_echo_scan(series: Sequence[Series]) -> Series | None:
     return next((s for s in reversed(series) if s.kind is SeriesKind.MULTI_ECHO and s.orientation == "axial"), None)
 
 
-def read_dynamic(scan: Series) -> Dynamic:
-    """Read the finished phases. An unfinished last one is dropped; any other gap is refused."""
+def read_dynamic(scan: Series, interval_s: float = 0.0) -> Dynamic:
+    """Read the finished phases, or as few as leave them `interval_s` apart at most.
+
+    An unfinished last one is dropped; any other gap is refused.
+    """
     stack = stack_of(scan)
     counts = [len(frames) for frames in stack.slices]
     for clock in _CLOCKS:
@@ -102,9 +105,10 @@ def read_dynamic(scan: Series) -> Dynamic:
         or (max(counts) > min(counts) and np.ptp(table[:, 0]) > 0.99 * np.diff(elapsed).min())
     ):
         raise IncompleteStudyError(f"{scan.name}: a phase lacks some of its slices; export the dynamic series again")
-    slices = [[frames[index] for index in order] for frames, order in zip(stack.slices, orders, strict=True)]
+    step = max(int(interval_s // np.diff(elapsed).max()), 1)
+    slices = [[frames[index] for index in order[::step]] for frames, order in zip(stack.slices, orders, strict=True)]
     signal: Array = np.array(read_planes(Stack(stack.name, stack.grid, slices), comparable=True)).swapaxes(0, 1)
-    return Dynamic(stack.grid, signal, np.median(elapsed, axis=0), *_settings(scan))
+    return Dynamic(stack.grid, signal, np.median(elapsed, axis=0)[::step], *_settings(scan))
 
 
 def read_spoiled(scan: Series) -> SpoiledImage:

@@ -15,6 +15,7 @@ from pcadtool.inputs.files.identity import DicomStudy
 from pcadtool.mri.study import Dynamic
 
 PLANES = ("sagittal", "coronal")
+_INTERVAL_S = 12.0  # PI-RADS asks for phases at most 15 s apart, and reading more takes longer than the detection
 
 
 class OtherSeries:
@@ -43,7 +44,7 @@ class OtherSeries:
         if scan is None:
             return None
         self._check([scan])
-        return quantitative.read_dynamic(scan)
+        return quantitative.read_dynamic(scan, _INTERVAL_S)
 
     def _check(self, used: Sequence[Series]) -> None:
         """An outline is laid over these images, so they must be this patient's and share the T2w's coordinates."""

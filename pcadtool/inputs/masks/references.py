@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -87,10 +86,6 @@ def lesion_segments(
     decisions = read_labels([segment.label for segment in segments], chosen, label, lesion_sized=lesion_sized)
     lesions = [segment for segment, decision in zip(segments, decisions, strict=True) if decision.is_lesion]
     return lesions, tuple(decision.text for decision in decisions)
-
-
-def read_separate_lesions(path: Path, grid: Grid, **options: Any) -> list[Volume]:
-    return read_readers_lesions(path, grid, **options).lesions
 
 
 def read_readers_lesions(

@@ -18,7 +18,7 @@ from pcadtool.inputs.masks.references import (
     read_gland,
     read_lesion_mask,
     read_lesions,
-    read_separate_lesions,
+    read_readers_lesions,
     read_zones,
 )
 from pcadtool.inputs.masks.zones import in_order
@@ -170,10 +170,10 @@ def test_a_readers_lesions_come_apart_voxel_for_voxel(form, boxes, write, phanto
         sitk.WriteImage(sitk.DICOMOrient(cropped.to_image(), "RAS"), path)
     else:
         path = write(form, {"Lesion 1": boxes[1], "Lesion 2": boxes[0] | boxes[2]})
-    lesions = read_separate_lesions(path, grid, study_uid=phantom.uid("study"))
+    lesions, _ = read_readers_lesions(path, grid, study_uid=phantom.uid("study"))
     assert np.array_equal([lesion.array for lesion in lesions], boxes)
     with pytest.raises(InputError, match=r"another study|not drawn on this study"):
-        read_separate_lesions(path, replace(grid, origin_mm=grid.origin_mm + 0.2), study_uid="1.2.3")
+        read_readers_lesions(path, replace(grid, origin_mm=grid.origin_mm + 0.2), study_uid="1.2.3")
 
 
 def test_a_volumes_values_can_be_chosen(boxes, phantom, tmp_path):
