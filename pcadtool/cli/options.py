@@ -109,7 +109,7 @@ def add_detection(parser: argparse.ArgumentParser, plans: tuple[str, ...] = PLAN
         "--export",
         type=_exports,
         metavar="KIND,...",
-        help=f"also write an MRI's {', '.join(EXPORTS)}, for other systems",
+        help=f"also write any of {', '.join(EXPORTS)}; a slide has only pdf",
     )
     parser.add_argument(
         "--send", metavar="TARGET", help="store results in an archive: dicom[s]://AET@HOST:PORT, or a DICOMweb URL"

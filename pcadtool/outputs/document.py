@@ -70,7 +70,7 @@ class Document:
             "Accession": identity.accession,
             "Specimen": identity.specimen,
             "Study date": identity.study_date,
-            "Case": None if identity.patient_id else identity.case,
+            "Case": None if identity.patient_id and identity.case == identity.study_uid else identity.case,
         }
         return {label: value for label, value in (identifiers | dict(self.facts)).items() if value}
 

@@ -18,7 +18,7 @@ HELD_BACK = "held back"  # likewise: its images are in another patient's signed 
 SHARED_IMAGES = "this run gives its images to two patients; correct the wrong row or file, and run again"
 SCHEMES = ("pirads", "sextant", "12-core", "grid", "ginsburg")
 PLANS = ("transrectal", "transperineal")
-EXPORTS = ("rtstruct", "stl", "overlay", "images", "features")
+EXPORTS = ("rtstruct", "stl", "overlay", "images", "features", "pdf")
 RANGES = {
     "mpp": (0.01, 1000.0),
     "psa": (0.001, 10_000.0),

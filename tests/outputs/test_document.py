@@ -11,7 +11,7 @@ def test_text_has_all_that_is_stated_and_nothing_that_is_only_printed():
     picture = Illustration(lambda: pytest.fail("text needs no picture"), "A caption")
     document = Document(
         title="Prostate MRI",
-        identity=Identity(case="1.2.3", patient_id="P1", accession="A1"),
+        identity=Identity(case="1.2.3", study_uid="1.2.3", patient_id="P1", accession="A1"),
         facts={"PSA": "6 ng/mL", "Age": None},
         chapters=[
             Chapter("Indication", [""]),

@@ -1,8 +1,10 @@
 """A document's PDF, as poppler reads it."""
 
 import re
+import shutil
 
 import numpy as np
+import pydicom
 import pypdfium2
 import pytest
 from PIL import Image
@@ -11,9 +13,9 @@ from pcadtool.outputs.document import Chapter, Document, Emphasis, Illustration,
 from pcadtool.outputs.pdf.layout import pdf
 from pcadtool.results.headers import item
 from pcadtool.results.identity import Identity
-from tests.support.running import call
+from tests.support.running import assert_valid_dicom, call, detect, run
 
-IDENTITY = Identity(case="1.2.3", patient_id="P-17", accession="A-42")
+IDENTITY = Identity(case="1.2.3", study_uid="1.2.3", patient_id="P-17", accession="A-42")
 
 
 def printed(*blocks, name="Müller^Zoë"):
@@ -73,3 +75,40 @@ def test_a_character_that_no_font_has_is_owned_up_to(tmp_path, monkeypatch):
     (page,) = sheets(printed("Text.", name="Yamada^Tarou=山田^太郎"), tmp_path)
     assert "Patient: Tarou Yamada (□□ □□) · Patient ID: P-17" in page
     assert "□ stands for a character that no installed font has" in page
+
+
+def assert_printed(folder, scratch):
+    """Return the sheets, which must say all that report.txt does, and be the same file in DICOM."""
+    data = (folder / "report.pdf").read_bytes()
+    assert call("dcm2pdf", folder / "report-pdf.dcm", scratch / "unpacked.pdf").status == 0
+    assert (scratch / "unpacked.pdf").read_bytes().rstrip() == data.rstrip()
+    assert_valid_dicom(folder)
+    pages = sheets(data, scratch)
+    printed_text = "".join(pages).replace(" ", "").replace(":", "").lower()
+    for line in (folder / "report.txt").read_text().splitlines():
+        if not line.startswith("- "):  # a table's row is laid out otherwise
+            assert line.replace(" ", "").replace(":", "").lower() in printed_text
+    assert len(call("pdfimages", "-list", folder / "report.pdf").out.splitlines()) > 2, "its heading, and a picture"
+    return pages
+
+
+def test_an_mri_is_printed_as_it_was_signed(result, pristine, tmp_path):
+    folder = shutil.copytree(result.folder, tmp_path / "out" / result.folder.name)
+    done = run("review", folder, "--reader", "Łuk^Zoë", "--category", "1=4", "--export", "pdf")
+    assert done.status == 0, done.err
+    pages = assert_printed(folder, tmp_path)
+    assert "Signed by Zoë Łuk" in " ".join(pages)
+    assert all(pristine[0].PatientName.family_name in page and pristine[0].AccessionNumber in page for page in pages)
+    assert pydicom.dcmread(folder / "report-pdf.dcm").VerificationFlag == "VERIFIED"
+
+
+def test_a_slide_and_its_biopsy_are_printed_on_request(slide_path, tmp_path):
+    slide = detect(slide_path, tmp_path / "out", "--patient", "P1", "--accession", "A1", "--export", "pdf,stl").folder
+    assert all(f"Accession: A1 · Case: {slide.name}" in page for page in assert_printed(slide, tmp_path))
+    assert run("review", slide, "--reader", "Doe", "--export", "stl").status == 2
+    command = ("combine", slide, "-o", tmp_path / "patients")
+    assert run(*command).status == 0
+    assert not list(tmp_path.glob("patients/*/report.pdf"))
+    assert run(*command, "--export", "pdf").status == 0
+    (biopsy,) = tmp_path.glob("patients/biopsy-*")
+    assert all("Accession: A1" in page for page in assert_printed(biopsy, tmp_path))
