@@ -21,18 +21,19 @@ _NOT_YET = "it has not been analysed yet"
 
 
 def update_summary(out: Path) -> Path | None:
-    """Return the summary. A folder that holds one case at most needs none."""
+    """Return the summary. A folder that holds one case at most needs none, but every report links to the page."""
     if not out.is_dir():
         return None
     with editing(out) as missing:  # for the lock, and to convert an earlier release's list
         results = list(results_in(out))
         for folder, _ in results:
             reveal_hidden_mark(folder)
-        if len(results) + len(missing) < 2 and not overview.is_written(out):
-            return None
         rows = [_row(folder, manifest) for folder, manifest in results if manifest.command not in ("demo", "combine")]
         rows += [Row(one.identity, one.status, one.retired or one.message or _NOT_YET) for one in missing]
-        return overview.write(out, rows)
+        has_tables = len(results) + len(missing) > 1 or overview.is_written(out)
+        if has_tables or any(row.page for row in rows) or (rows and (out / overview.PAGE).exists()):
+            overview.write_page(out, rows)
+        return overview.write_tables(out, rows) if has_tables else None
 
 
 def _row(folder: Path, manifest: Manifest) -> Row:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ from pcadtool.outputs.pages import render
 from pcadtool.outputs.tables import KeptTable
 from pcadtool.results.identity import Identity
 from pcadtool.results.mri import Lesion
+from pcadtool.results.names import written_name
 from pcadtool.results.provenance import Summary
 from pcadtool.results.terms import EQUIVOCAL, NEGATIVE, NOT_ASSESSED, POSITIVE
 
@@ -36,6 +38,8 @@ _LESIONS = KeptTable(
     key=("folder", "lesion", *_TARGET),  # a note on lesion 2 must not pass to whichever lesion is next numbered 2
 )
 _URGENT_FIRST = (POSITIVE, EQUIVOCAL, NOT_ASSESSED, NEGATIVE)
+_UID = re.compile(r"[012](\.\d+){2,}")
+PAGE = "index.html"
 _PAGE_MARK = b"<title>pcadtool: all cases</title>"
 
 
@@ -53,16 +57,31 @@ class Row:
     page: str | None = None
     verdict: str | None = None
 
+    @property
+    def name(self) -> str:
+        """Return what people know the case by, which is never a UID."""
+        identity = self.identity
+        own = None if _UID.match(identity.case) else identity.case
+        names = dict.fromkeys(filter(None, (identity.patient_id, identity.specimen or own)))
+        return " · ".join(names) or f"No patient ID (…{identity.case[-8:]})"
+
+    @property
+    def is_unsigned(self) -> bool:
+        return self.verdict is not None and not self.reader
+
 
 def is_written(out: Path) -> bool:
     return _SUMMARY.is_written(out)
 
 
-def write(out: Path, rows: Sequence[Row]) -> Path:
-    """Write the page and both tables, and return the summary's path."""
+def write_page(out: Path, rows: Sequence[Row]) -> None:
+    urgent_first = sorted(rows, key=lambda row: (_urgency(row), row.identity.case, row.folder))
+    write_loose(out / PAGE, render("overview.html", rows=urgent_first, written_name=written_name), _PAGE_MARK)
+
+
+def write_tables(out: Path, rows: Sequence[Row]) -> Path:
+    """Return the summary's path."""
     rows = sorted(rows, key=lambda row: (row.identity.case, row.folder))
-    urgent_first = sorted(rows, key=_urgency)
-    write_loose(out / "index.html", render("overview.html", rows=urgent_first), _PAGE_MARK)
     lesions = [
         _cells(row)
         | vars(lesion)

@@ -13,10 +13,10 @@ from pcadtool.geometry import Array
 _RUN = re.compile(r"(\d{1,6}),(\d{1,6}),(\d{1,6}),(\d{1,6})", re.ASCII)
 
 
-def runs_of(mask: Array) -> str:
-    """Equal masks give equal text. Indices count from 0."""
+def runs_of(mask: Array, corner: Sequence[int] = (0, 0, 0)) -> str:
+    """Equal masks give equal text. Indices count from 0, or from `corner` for a mask that is part of a grid."""
     edges = np.argwhere(np.diff(mask.astype(bool), axis=2, prepend=False, append=False))
-    runs = np.column_stack([edges[::2], edges[1::2, 2] - edges[::2, 2]])
+    runs = np.column_stack([edges[::2] + corner, edges[1::2, 2] - edges[::2, 2]])
     return " ".join(",".join(map(str, run)) for run in runs.tolist())
 
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 SUSPICIOUS_FROM = 3  # the lowest category that makes a lesion positive
 SCORE_5_FROM_MM = 15.0
+SIZE_RULE = "PI-RADS v2.1 scores 5, not 4, from 15 mm or with definite extension."
 CATEGORIES = range(1, 6)
 LIKELIHOODS = {1: "highly unlikely", 2: "unlikely", 3: "equivocal", 4: "likely", 5: "highly likely"}
 
@@ -42,7 +43,7 @@ def size_reminder(score: int | None, diameter_mm: float, *, extends: bool) -> st
     """Scores 4 and 5 differ only by size and invasion. Return a sentence if the lesion's speak for the other one."""
     if score == 4 and (extends or diameter_mm >= SCORE_5_FROM_MM):
         why = "extends beyond the prostate" if extends else f"measures {diameter_mm:.1f} mm"
-        return f"It {why}: PI-RADS v2.1 scores 5, not 4, from 15 mm or with definite extension."
+        return f"It {why}: {SIZE_RULE}"
     if score == 5 and not extends and diameter_mm < SCORE_5_FROM_MM:
         return f"It measures {diameter_mm:.1f} mm: PI-RADS v2.1 scores 5 below 15 mm only with extension or invasion."
     return ""

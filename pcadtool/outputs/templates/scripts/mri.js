@@ -1,30 +1,51 @@
-import { all } from "./dom.js";
+// The MRI's page: draw the viewer again, at most once a frame, whenever anything has changed.
 import "./copying.js";
-import "./signing.js";
+import { one } from "./dom.js";
+import "./mri-cards.js";
+import { showEnhancement } from "./mri-enhancement.js";
+import "./mri-gestures.js";
+import { mark } from "./mri-marks.js";
+import { lesionOf, redoable, undoable } from "./mri-outlines.js";
+import { paint } from "./mri-pixels.js";
+import { announce, study, valueAt, whenChanged } from "./mri-study.js";
+import { panels, pointAt, sliceOf, view } from "./mri-view.js";
 
-const slider = document.getElementById("slice");
-if (slider) {
-  const browser = document.getElementById("browser");
-  const show = (index) => {
-    slider.value = index;
-    for (const [own, figure] of all("#browser figure").entries()) figure.hidden = own !== slider.valueAsNumber;
-  };
-  slider.addEventListener("input", () => show(slider.valueAsNumber));
-  browser.addEventListener(
-    "wheel",
-    (event) => {
-      event.preventDefault();
-      show(slider.valueAsNumber + Math.sign(event.deltaY));
-    },
-    { passive: false },
-  );
-  const outlines = document.getElementById("outlines");
-  const toggle = () => browser.classList.toggle("bare", !outlines.checked);
-  outlines.addEventListener("change", toggle);
-  for (const button of all("[data-slice]")) button.addEventListener("click", () => show(button.dataset.slice));
-  // A browser restores the controls when the page is loaded again.
-  addEventListener("pageshow", () => {
-    show(slider.valueAsNumber);
-    toggle();
-  });
+let isWaiting = false;
+
+function showReadings() {
+  const slice = sliceOf(panels[0]);
+  const adc = valueAt(study.images.adc, view.pointer?.point ?? view.point);
+  one("#slice").value = slice;
+  one("#caption").textContent = study.captions[slice];
+  one("#adc").textContent = adc ? `${Math.round(adc)} µm²/s` : "not measured here";
+  one("#drawing-on").textContent = lesionOf(view.chosen)?.listed ? `lesion ${view.chosen}` : "a new lesion";
+  one("[data-action=undo]").disabled = !undoable.length;
+  one("[data-action=redo]").disabled = !redoable.length;
+  for (const { figure, window } of panels) {
+    const [width, level] = [window[1] - window[0], (window[0] + window[1]) / 2];
+    one(".window", figure).textContent = `W ${Math.round(width)} L ${Math.round(level)}`;
+  }
 }
+
+function redraw() {
+  isWaiting = false;
+  // The images may have moved under a pointer that rests.
+  if (view.pointer) view.pointer.point = pointAt(view.pointer.panel, view.pointer.place);
+  showEnhancement();
+  for (const panel of panels) paint(panel);
+  for (const panel of panels) mark(panel);
+  showReadings();
+  one("#viewer").ariaBusy = "false";
+}
+
+function redrawSoon() {
+  one("#viewer").ariaBusy = "true";
+  if (!isWaiting) requestAnimationFrame(redraw);
+  isWaiting = true;
+}
+
+whenChanged(["view", "stroke", "outlines"], redrawSoon);
+const resizing = new ResizeObserver(redrawSoon);
+for (const panel of panels) resizing.observe(panel.canvas);
+view.chosen = study.first;
+announce("outlines");
