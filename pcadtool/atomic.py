@@ -16,8 +16,9 @@ def write_loose(path: Path, data: bytes, mark: bytes) -> Path:
     """Write a file among other people's. Replace one that holds `mark`, step aside from any other; return the path."""
     names = (path if number == 1 else path.with_stem(f"{path.stem}-{number}") for number in itertools.count(1))
     path = next(p for p in names if not os.path.lexists(p) or (p.is_file() and mark in p.read_bytes()))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    replace_file(path, data)
+    if not path.exists() or path.read_bytes() != data:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(path, data)
     return path
 
 
