@@ -12,7 +12,6 @@ from pcadtool.outputs.pages import render
 from pcadtool.outputs.tables import KeptTable
 from pcadtool.results.identity import Identity
 from pcadtool.results.mri import Lesion
-from pcadtool.results.names import written_name
 from pcadtool.results.provenance import Summary
 from pcadtool.results.terms import EQUIVOCAL, NEGATIVE, NOT_ASSESSED, POSITIVE
 
@@ -76,7 +75,7 @@ def is_written(out: Path) -> bool:
 
 def write_page(out: Path, rows: Sequence[Row]) -> None:
     urgent_first = sorted(rows, key=lambda row: (_urgency(row), row.identity.case, row.folder))
-    write_loose(out / PAGE, render("overview.html", rows=urgent_first, written_name=written_name), _PAGE_MARK)
+    write_loose(out / PAGE, render("overview.html", rows=urgent_first), _PAGE_MARK)
 
 
 def write_tables(out: Path, rows: Sequence[Row]) -> Path:

@@ -15,6 +15,7 @@ from PIL import Image
 
 from pcadtool import __version__
 from pcadtool.results.identity import Identity
+from pcadtool.results.names import written_name
 from pcadtool.results.terms import RESEARCH_NOTICE
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -43,7 +44,9 @@ def _css_text(text: str) -> str:
 
 
 _ENVIRONMENT = jinja2.Environment(loader=jinja2.FileSystemLoader(_TEMPLATES), autoescape=True, lstrip_blocks=True)
-_ENVIRONMENT.filters.update(data_uri=_data_uri, percent=_percent, css_text=_css_text, builtins=msgspec.to_builtins)
+_ENVIRONMENT.filters.update(
+    written_name=written_name, data_uri=_data_uri, percent=_percent, css_text=_css_text, builtins=msgspec.to_builtins
+)
 
 
 def compile_templates(*names: str) -> None:

@@ -36,7 +36,9 @@ def test_the_phantoms_lesion_is_described(result, phantom):
 def test_files_are_complete_private_and_self_contained(healthy_result):
     assert visible(healthy_result.folder) == VOLUME_FILES | DICOM_FILES
     assert not any(path.stat().st_mode & 0o007 for path in [healthy_result.folder, *healthy_result.folder.iterdir()])
-    assert set(re.findall(r'(?:src|href)="(.{5})', (healthy_result.folder / "report.html").read_text())) == {"data:"}
+    links = re.findall(r'(?:src|href)="([^":]*)', (healthy_result.folder / "report.html").read_text())
+    assert set(links) == {"data", "../index.html"}
+    assert (healthy_result.folder.parent / "index.html").exists()
 
 
 def test_detect_uses_no_network(study, slide_path, tmp_path, monkeypatch):

@@ -98,7 +98,9 @@ def test_keys_wheel_and_fingers_go_through_the_slices_and_the_page_still_scrolls
     touch((left, right))
     assert viewer.slice in (first + 4, first + 5)
     before = centimetre_px()
-    touch((np.subtract(middle, (30, 0)), np.subtract(middle, (60, 0))), (np.add(middle, (30, 0)), np.add(middle, (60, 0))))
+    touch(
+        (np.subtract(middle, (30, 0)), np.subtract(middle, (60, 0))), (np.add(middle, (30, 0)), np.add(middle, (60, 0)))
+    )
     assert centimetre_px() == pytest.approx(2 * before, rel=0.02)
     page.keyboard.press("b")
     touch((middle, np.add(middle, (0, -80))))
@@ -109,7 +111,9 @@ def test_keys_wheel_and_fingers_go_through_the_slices_and_the_page_still_scrolls
 
 
 def test_a_lesions_enhancement_stands_beside_that_of_its_zone(phantom, datasets, tmp_path):
-    found = detect(write_study([*datasets, *scans.dce(phantom)], tmp_path / "in"), tmp_path / "out", "--plan", "transrectal")
+    found = detect(
+        write_study([*datasets, *scans.dce(phantom)], tmp_path / "in"), tmp_path / "out", "--plan", "transrectal"
+    )
     with opened(found.folder / "report.html") as page:
         viewer = Viewer(page, found.folder, sorted((tmp_path / "in/3").iterdir()))
         shown = viewer.pixels("dce")
@@ -140,7 +144,7 @@ def test_a_report_prints_on_two_sheets_and_fits_a_tablet(viewer):
 
 def test_very_fine_images_are_made_coarser_until_the_page_is_under_8_mb(result):
     loaded = stored.with_images(stored.load_detection(result.folder))
-    grid = loaded.maps.zones.grid.respaced([0.7, 0.2, 0.2])
+    grid = loaded.maps.zones.grid.respaced([0.6, 0.2, 0.2])
     noise = Volume(np.random.default_rng(0).random(grid.shape, np.float32) * 500, grid)
     page = page_of(replace(loaded, images=replace(loaded.images, t2w=noise)))
     images = json.loads(re.search(rb'id="study">(.*?)</script>', page)[1])["images"]

@@ -72,18 +72,19 @@ def correct_and_sign(viewer, tmp_path):
     inwards = (0.5 - target) / np.linalg.norm(0.5 - target)
     others = set().union(*(found for number, found in before.items() if number != 1))
     expected = {1: before[1] | viewer.swept("brush", [target, target + 0.13 * inwards]) - others}
-    erased = viewer.swept("erase", [target - (0.04, 0), target + (0.04, 0.01)])
+    erased = viewer.swept("erase", [np.add(target, (-0.04, 0)), np.add(target, (0.04, 0.01))])
     expected = {number: found - erased for number, found in (before | expected).items()}
     assert expected[1] - before[1]
     assert before[1] - expected[1]
 
     page.click("[data-action=new]")
     new = int(viewer.text("#drawing-on").split()[-1])
-    expected[new] = viewer.drawn(LOOP)
-    viewer.drawn(LOOP + (0.1, 0))
+    loop = LOOP if target[0] > 0.5 else 1 - LOOP  # across the midline from the first lesion
+    expected[new] = viewer.drawn(loop) - others
+    viewer.drawn(np.add(loop, (0, 0.05)))
     page.click("[data-action=undo]")
     page.click("[data-action=up]")
-    expected[new] |= viewer.drawn(LOOP[:4], "adc")
+    expected[new] |= viewer.drawn(loop[:4], "adc") - others
     page.click("[data-action=undo]")
     page.click("[data-action=redo]")
     viewer.score(new, t2w=3, dwi=5, zone="transition")
@@ -117,13 +118,11 @@ def test_what_is_drawn_is_what_is_signed_and_a_second_reader_can_take_it_back(tw
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("browser", "patient", "series"), [("chromium", "0012", "04-t2tsetra"), ("firefox", "0014", "04-t2tsetra")]
-)
-def test_a_real_study_is_corrected_and_signed(browser, patient, series, data, tmp_path):
+@pytest.mark.parametrize(("browser", "patient"), [("chromium", "0012"), ("firefox", "0000")])
+def test_a_real_study_is_corrected_and_signed(browser, patient, data, tmp_path):
     with zipfile.ZipFile(data / f"mri/studies/ProstateX-{patient}.zip") as archive:
         archive.extractall(tmp_path / "in")
-    found, t2w_files = detect(tmp_path / "in", tmp_path / "detected"), sorted(tmp_path.glob(f"in/**/{series}/*"))
+    found, t2w_files = detect(tmp_path / "in", tmp_path / "detected"), sorted(tmp_path.glob("in/**/04-t2tsetra/*"))
     with reading(found.folder, t2w_files, tmp_path, browser) as viewer:
         correct_and_sign(viewer, tmp_path)
         assert_valid_dicom(viewer.folder, t2w_files)
@@ -228,6 +227,7 @@ def test_the_category_on_the_page_is_the_one_that_is_signed(two, tmp_path):
         assert pydicom.dcmread(viewer.folder / "report.dcm").VerificationFlag == "VERIFIED"
 
 
+@pytest.mark.slow
 def test_a_lesion_that_is_kept_again_leaves_the_new_one_its_voxels(two, tmp_path):
     with reading(*two, tmp_path) as viewer:
         before = signed_voxels(viewer.folder)

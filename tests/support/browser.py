@@ -10,15 +10,16 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 
 @contextlib.contextmanager
 def opened(path):
-    """Yield the page. A script error, or a request for anything but the file itself, fails the test."""
+    """Yield the page. A script error, or a request for any other file, fails the test."""
     from playwright.sync_api import sync_playwright
 
+    allowed = {False: ("data:", "blob:"), True: ("file:", "blob:")}  # by whether the reader goes there
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=tool("chromium"), args=QUIET)
         page, problems = browser.new_page(), []
         page.on("pageerror", lambda error: problems.append(error))
         page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-        page.on("request", lambda r: r.url.startswith(("data:", "blob:", path.as_uri())) or problems.append(r.url))
+        page.on("request", lambda r: r.url.startswith(allowed[r.is_navigation_request()]) or problems.append(r.url))
         page.goto(path.as_uri())
         yield page
         browser.close()

@@ -101,9 +101,7 @@ class Viewer:
         """A radiologist expects the patient's left on the right, and his back at the bottom."""
         study = json.loads(self.ask("#study", "textContent"))
         cosines = np.reshape(np.array(self.image.ImageOrientationPatient, float), (2, 3))
-        right, down = (
-            max((sign * c for c in cosines for sign in (1, -1)), key=lambda c: c[axis]) for axis in (0, 1)
-        )
+        right, down = (max((sign * c for c in cosines for sign in (1, -1)), key=lambda c: c[axis]) for axis in (0, 1))
         return np.array(study["centre"]), np.array([right, down]), study["field_mm"]
 
     def places_of(self, points_mm):
@@ -161,10 +159,12 @@ def signed_voxels(folder):
     """Return the voxels of lesions.dcm by lesion number, each as its T2w image and its position there."""
     segmentation, found = pydicom.dcmread(folder / "lesions.dcm"), {}
     numbers = {s.SegmentNumber: int(re.search(r"\d+", s.SegmentLabel)[0]) for s in segmentation.SegmentSequence}
+    (shared,) = segmentation.SharedFunctionalGroupsSequence
     frames = segmentation.pixel_array.reshape(segmentation.NumberOfFrames, -1)
     for groups, frame in zip(segmentation.PerFrameFunctionalGroupsSequence, frames, strict=True):
         source = groups.DerivationImageSequence[0].SourceImageSequence[0].ReferencedSOPInstanceUID
-        number = numbers[groups.SegmentIdentificationSequence[0].ReferencedSegmentNumber]
+        (segment,) = groups.get("SegmentIdentificationSequence") or shared.SegmentIdentificationSequence
+        number = numbers[segment.ReferencedSegmentNumber]
         found.setdefault(number, set()).update((source, int(at)) for at in np.flatnonzero(frame))
     return found
 

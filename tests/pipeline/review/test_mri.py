@@ -70,8 +70,8 @@ def ball(grid, centre_mm, radius_mm):
 def test_edits_from_the_page_are_applied_and_signed(two, out, tmp_path):
     study, before = two
     with opened(before.folder / "report.html") as page:
-        page.check("[data-edit='lesions.1.kept'][value=false]")
-        page.select_option("[data-edit='lesions.2.category']", "4")
+        page.click("[data-lesion='1'] .drop")
+        page.select_option("[data-lesion='2'] [data-field=category]", "4")
         edits = saved_edits(page, tmp_path, READER)
     done = run("review", out / before.folder.name, "--edits", edits, "--plan", "transrectal", "--export", "stl")
     assert done.status == 0, done.err

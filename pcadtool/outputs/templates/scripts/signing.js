@@ -16,11 +16,12 @@ export function statedBy(control) {
   return ["text", "textarea"].includes(control.type) ? control.value.trim() : JSON.parse(control.value);
 }
 
-/** State a value that has no visible control, such as an outline. */
-export function state(path, value) {
+/** State a value that has no visible control, such as an outline. With `again`, it is saved even if unchanged. */
+export function state(path, value, again = false) {
   const control = one(`[data-edit="${path}"]`) ?? one("form").appendChild(element("input", { type: "hidden" }));
   control.dataset.edit = path;
   control.value = JSON.stringify(value);
+  control.toggleAttribute("data-again", again);
   control.dispatchEvent(new Event("input", { bubbles: true }));
 }
 
@@ -28,7 +29,8 @@ function changes() {
   const edits = {};
   for (const control of controls()) {
     const value = statedBy(control);
-    if (control.matches(":disabled") || JSON.stringify(value) === (atFirst.get(control.dataset.edit) ?? "null")) continue;
+    const isAsAtFirst = JSON.stringify(value) === (atFirst.get(control.dataset.edit) ?? "null");
+    if (control.matches(":disabled") || (isAsAtFirst && !("again" in control.dataset))) continue;
     const keys = control.dataset.edit.split(".");
     let record = edits;
     for (const key of keys.slice(0, -1)) record = record[key] ??= {};
