@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, spatial
 
 from pcadtool.contours import outlines
 from pcadtool.geometry import Array
@@ -110,6 +109,8 @@ def _spot(site: BiopsySite) -> tuple[int, int] | None:
 
 def _markers(named: Sequence[tuple[str, BiopsySite]]) -> list[Marker]:
     """Give each site a place of its own on its side of the midline, so that all together move the least."""
+    from scipy import optimize, spatial  # slow to load, and every `detect` loads this module
+
     markers = []
     for sign in (-1, 1):
         own = [(spot, *pair) for pair in named if (spot := _spot(pair[1])) and (spot[0] - MIDLINE_PX) * sign > 0]

@@ -18,6 +18,7 @@ from pcadtool.outputs.slides import terms
 from pcadtool.outputs.slides.whole_slide import level_headers
 from pcadtool.results.headers import matrix_grid
 from pcadtool.results.result import SlideResult, computed
+from pcadtool.results.verdict.slides import is_confirmed
 
 _MAX_LEVEL_PIXELS = 60_000_000
 
@@ -55,8 +56,8 @@ class SlideContext(Context):
 def lesions(result: SlideResult) -> bytes:
     maps, findings, origins = computed(result.maps), result.findings, {region.origin for region in result.lesions}
     origin = "MANUAL" if origins == {"drawn"} else "SEMIAUTOMATIC" if result.statements.lesions else "AUTOMATIC"
-    is_graded = origins and all(result.sections[region.section - 1].grade_group for region in result.lesions)
-    label = (terms.CARCINOMA if is_graded else terms.SUSPICIOUS).meaning
+    is_cancer = origins and all(is_confirmed(region, result.statements) for region in result.lesions)
+    label = (terms.CARCINOMA if is_cancer else terms.SUSPICIOUS).meaning
     segments = [
         Segment(1, label, codes.ABNORMAL_STRUCTURE, codes.LESION, LESION_COLOUR, origin=origin),
         Segment(2, "Equivocal lesion", codes.ABNORMAL_STRUCTURE, codes.LESION, terms.EQUIVOCAL_COLOUR),

@@ -81,7 +81,7 @@ def overview(result: SlideResult) -> Image.Image:
     colours = {
         r.number: LESION_COLOUR if r.status == POSITIVE else terms.EQUIVOCAL_COLOUR for r in result.findings.regions
     }
-    for number, colour in colours.items():
+    for number, colour in reversed(colours.items()):
         own_box, mask = maps.regions[number]
         for ring in outlines(mask):
             draw.line(placed(ring + np.array([own_box[1].start, own_box[0].start]) + 0.5), colour, 2)

@@ -11,10 +11,12 @@ import msgspec
 from pcadtool.errors import InputError
 from pcadtool.pipeline.review.edits import Changes, Edits
 from pcadtool.results.review import Statements
+from pcadtool.results.section_statements import FEATURES
 from pcadtool.results.statements import Signature, Stated
 
 Kind = TypeVar("Kind", bound=Stated)
 _WORDS = {"category": "PI-RADS category", "gleason": "diagnosis", "extension": "extraprostatic extension"}
+_WORDS |= FEATURES | {"pattern_4_percent": "percent of pattern 4"}
 _FREE_TEXT = ("comment", "indication")  # never printed, since it may name the patient
 
 

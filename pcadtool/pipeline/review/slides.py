@@ -83,8 +83,8 @@ def standing(result: SlideResult) -> list[str]:
         regions = [
             f"{words} {', '.join(numbers)}"
             for words, listed in (
-                ("cancer in region", result.lesions),
-                ("look at region", result.findings.candidates),
+                ("positive: region", result.lesions),
+                ("equivocal: region", result.findings.candidates),
                 ("set aside: region", computed(result.maps).set_aside),
             )
             if (numbers := [str(region.number) for region in listed if region.section == section.number])

@@ -45,6 +45,12 @@ def decided(
     return replace(findings, status=status, conclusion=_conclusion(findings))
 
 
+def is_confirmed(region: Region, statements: Statements) -> bool:
+    """A core's grade says nothing of where its cancer lies, so a region needs the pathologist's word too."""
+    stated, core = statements.lesion(region.number), statements.section(region.section)
+    return bool((stated.kept or stated.outline) and core.gleason and not core.excludes_cancer)
+
+
 def grade_group(gleason: str) -> int:
     """Return the ISUP 2014 grade group."""
     total, primary = severity(gleason)

@@ -4,15 +4,14 @@ The files are read back without any of the code that wrote them.
 """
 
 import copy
-import csv
 import json
 import random
 import shutil
 
 import pytest
 
+from tests.support import readback
 from tests.support.biopsy import FOCI_PX, LEFT_PX, edits_file, findings_of, signed, tumour, write_outlines, write_slide
-from tests.support.readback import page_text, report_groups
 from tests.support.running import detect, run
 
 READERS = {"Roe^Kim": "Kim Roe", "Poe^Al": "Al Poe"}
@@ -27,8 +26,7 @@ class Biopsy:
     def __init__(self, folder, study, rng):
         self.rng, self.study, self.out = rng, study, folder / "out"
         self.mri = detect(study, self.out, "--plan", "transperineal").folder
-        with (self.mri / "plan.csv").open() as stream:
-            row = rng.choice(list(csv.DictReader(stream)))
+        row = rng.choice(readback.rows(self.mri / "plan.csv"))
         self.pot, self.side = row["core"], row["side"]
         whose = ("--patient", "PHANTOM-0", "--accession", "H1", "--biopsy-site", self.pot, "--cores", 4)
         self.detection = ("detect", write_slide(folder / "three.tiff"), "-o", self.out, *whose)
@@ -165,6 +163,7 @@ class Biopsy:
         assert [feature["properties"]["name"] for feature in tumours] == names
         assert list(report_groups(self.slide / "report.dcm")) == [*names, "Slide"]
         groups, page = report_groups(self.slide / "biopsy.dcm"), page_text(self.slide / "report.html")
+        facts = readback.groups(self.slide / "biopsy.dcm")
         lines = (self.slide / "report.txt").read_text().splitlines()
         for core in found["sections"]:
             group, grade = groups[core["name"]], grades.get(core["number"])
@@ -174,20 +173,17 @@ class Biopsy:
             assert (core["grade_group"], f"Gleason {grade}" in line) == (GROUPS.get(grade), grade in GROUPS)
             if length_mm := core["cancer_length_mm"]:
                 assert f"{length_mm:.1f} mm of" in line
-                assert group["Length of cancer"] == pytest.approx(length_mm, abs=0.006)
+                assert group["Length of cancer in tissue section"] == pytest.approx(length_mm, abs=0.006)
             if grade:
                 author = self.held["authors"][core["number"]]
                 assert f"Stated by {READERS[author]}" in line
-                assert (
-                    found["review"]["statements"]["sections"][str(core["number"])]["authors"]["gleason"]["reader"]
-                    == author
-                )
+                _, _, in_dicom = next(f for f in facts[core["name"]] if f[0].startswith("Clinical finding"))
+                assert in_dicom == author
         assert groups["Slide"].get("Gleason score") == (self.worst() and f"Gleason score {self.worst()}")
         for text in (page, "\n".join(lines), str(groups["Slide"])):
             assert found["conclusion"][1:] in text
         assert ("no cancer detected" in found["conclusion"]) == (set(statuses) == {"negative"})
-        with (self.out / "summary.csv").open() as stream:
-            (row,) = (row for row in csv.DictReader(stream) if row["case"] == "three")
+        (row,) = (row for row in readback.rows(self.out / "summary.csv") if row["case"] == "three")
         assert (row["verdict"], row["lesions"]) == (found["status"], str(len(standing)))
         assert (found["status"] == "positive") == ("positive" in statuses)
 
@@ -213,6 +209,14 @@ class Biopsy:
             assert ("at least" in text or "not measured" in text) == (None in positive)
 
 
+def report_groups(path):
+    return {name: {key: value for key, value, _ in facts} for name, facts in readback.groups(path).items()}
+
+
+def page_text(path):
+    return readback.Page(path).text
+
+
 def span_px(region):
     across = [x - LEFT_PX for x, _ in region["outline_px"]]
     return min(across), max(across)
@@ -227,7 +231,7 @@ def verdict(folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(1))
+@pytest.mark.parametrize("seed", [0])
 def test_any_sequence_leaves_what_the_readers_hold_in_every_file(seed, study, tmp_path):
     biopsy = Biopsy(tmp_path, study, rng := random.Random(seed))
     steps = ["drop", "drop", "keep", "add", "redraw", "mark", "grade", "grade", "grade", "plan", "rerun", "combine"]

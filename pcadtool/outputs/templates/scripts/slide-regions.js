@@ -35,12 +35,14 @@ function regionColour({ choice, status }) {
 
 function paintRegions(context) {
   const taken = [];
+  for (const region of one("#show-outlines").checked ? regions.toReversed() : []) {
+    strokeCells(context, region.outline, regionColour(region), region === regions[currentIndex] ? 4 : 2);
+  }
   for (const [index, region] of regions.entries()) {
     const { badge } = region;
     const anchor = onScreen(region.anchor);
     badge.hidden = !one("#show-outlines").checked;
     if (badge.hidden) continue;
-    strokeCells(context, region.outline, regionColour(region), index === currentIndex ? 3 : 2);
     // A number stands beside its region, so as not to hide it, and steps aside for those of more suspicious ones.
     const place = [anchor[0] + 22, anchor[1] - 22];
     while (taken.some(([x, y]) => Math.hypot(x - place[0], y - place[1]) < BADGE_PX)) place[0] += BADGE_PX / 2;
