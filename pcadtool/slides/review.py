@@ -32,7 +32,8 @@ def reviewed(
         known[number] = replace(region, high_grade_percent=None, origin="changed" if number in known else "drawn")
     regions, set_aside = [], []
     for _, region in sorted(known.items()):
-        if status := region_status(region, statements, list(_bordered(region, model, maps))):
+        rim_of = list(_bordered(region, model, maps)) if statements.dropped else []
+        if status := region_status(region, statements, rim_of):
             regions.append(replace(region, status=status))
         else:
             set_aside.append(region)

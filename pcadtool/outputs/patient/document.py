@@ -42,7 +42,7 @@ def document(result: PatientResult) -> Document:
         identity=result.identity,
         facts={"Biopsy date": findings.biopsy_date},
         chapters=[
-            Chapter("Conclusion", [*summary, sides_table(findings)]),
+            Chapter("Conclusion", [*summary, sides_table(findings)] if findings.cores_total else summary),
             Chapter("", [Illustration(lambda: diagram_picture(findings), _CAPTION)], printed_only=True),
             Chapter("MRI", [wording.mri_sentence(findings.mri), *lesions] if findings.mri else []),
             Chapter("Sites", sites),

@@ -227,7 +227,7 @@ def _lesion(lesion: Lesion, sites: _Sites) -> BiopsyLesion:
         if near := [pair for pair in sites if pair[0].relation == relation and lesion.number in pair[0].lesions]:
             names = ", ".join(placed.site.text for placed, _ in near)
             sentences.append(f"{opening.format(names)}: {_finding([slide for _, own in near for slide in own])}.")
-        elif relation == SAMPLED:
+        elif relation == SAMPLED and lesion.status == POSITIVE:
             sentences.append("No core is known to have been aimed at it, so the biopsy may have missed it.")
     return BiopsyLesion(
         number=lesion.number,

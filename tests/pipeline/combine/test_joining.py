@@ -177,12 +177,13 @@ def leaves(value, path=()):
         yield from leaves(child, (*path, key))
 
 
-def test_a_stored_report_of_schema_1_loads_whole():
-    folder = Path(__file__).parents[3] / "fixtures/patient-1"
+@pytest.mark.parametrize(("schema", "relation"), [(1, "sampled"), (2, None)])
+def test_a_stored_report_loads_whole(schema, relation):
+    folder = Path(__file__).parents[3] / f"fixtures/patient-{schema}"
     stored, loaded = json.loads((folder / "patient.json").read_text()), json.loads(record(load_patient(folder)))
     del stored["schema"]
     assert set(leaves(stored)) <= set(leaves(loaded)), "later releases may only add keys"
-    assert (loaded["cores_positive"], loaded["sites"][-1]["relation"]) == (1, "sampled")
+    assert (loaded["cores_positive"], loaded["sites"][-1]["relation"]) == (1, relation)
 
 
 def test_a_call_without_slides_is_wrong(out):

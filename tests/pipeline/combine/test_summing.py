@@ -50,7 +50,7 @@ def test_what_has_no_verdict_is_listed_and_never_negative(out):
 
 def test_a_biopsy_whose_slides_all_failed_has_a_valid_report_that_says_so(out):
     failure(out, "broken")
-    report = combined(out)
+    report = combined(out, "--export", "pdf")
     assert (report["conclusion"], report["cores_total"]) == ("incomplete: 1 slide failed", 0)
     assert_valid_dicom(report["folder"])
 

@@ -13,6 +13,8 @@ from pcadtool.results.arrays import unpack
 from tests.support.biopsy import edits_file, findings_of, signed, tumour, write_outlines
 from tests.support.running import assert_valid_dicom, detect, run, snapshot
 
+FIXTURES = Path(__file__).parents[3] / "fixtures"
+
 
 def of_cores(findings, *keys):
     return [tuple(core[key] for key in keys) for core in findings["sections"]]
@@ -125,7 +127,7 @@ def test_a_dicom_slide_is_signed_without_its_files_and_no_name_is_kept_for_that(
 
 def test_a_signed_result_of_release_030_is_reviewed_further_under_its_last_numbers(tmp_path):
     """Region 1 of 2 was dropped, so the other became 1. The sample lacks its page and pyramid, which are large."""
-    shutil.unpack_archive(Path(__file__).parents[3] / "fixtures/renumbered-slide-2.tar.xz", tmp_path, filter="data")
+    shutil.unpack_archive(FIXTURES / "renumbered-slide-2.tar.xz", tmp_path, filter="data")
     folder, slide = tmp_path / "out/old", tmp_path / "old.jpg"
     old = findings_of(folder)
     assert "give its input too" in run("review", folder, "--reader", "Poe^Al").err
@@ -137,6 +139,14 @@ def test_a_signed_result_of_release_030_is_reviewed_further_under_its_last_numbe
     assert after["review"]["statements"]["sections"]["1"]["authors"]["gleason"]["reader"] == "Roe^Kim"
     assert len(signed(folder, "--keep", after["review"]["dropped"][0])["lesions"]) == 2
     assert_valid_dicom(folder)
+
+
+def test_a_stored_result_of_format_3_is_signed_again_as_it_is(tmp_path):
+    """This sample lacks its page, its pyramid and the model's own result."""
+    shutil.unpack_archive(FIXTURES / "signed-slide-3.tar.xz", tmp_path, filter="data")
+    before, after = findings_of(tmp_path / "out/old"), signed(tmp_path / "out/old", reader="Poe^Al")
+    assert of_cores(after, "gleason", "cancer_length_mm") == [("3+4", 0.4), ("benign", 0)]
+    assert (after["lesions"], after["review"]["statements"]) == (before["lesions"], before["review"]["statements"])
 
 
 def test_dropping_the_only_region_of_a_real_slide_leaves_no_cancer(data, tmp_path):
