@@ -74,6 +74,17 @@ def test_what_a_diagnosis_rules_out_is_not_reported(model):
     ]
 
 
+def test_stretches_on_any_level_take_the_place_of_the_regions(model):
+    (long,), (short,) = model.maps.sections
+    one_core = model._replace(
+        findings=replace(model.findings, sections=model.findings.sections[:1], candidates=()),
+        maps=replace(model.maps, sections=((long, short),)),
+    )
+    stretches = (Stretch(from_mm=0, to_mm=1), Stretch(from_mm=1, to_mm=3.25, level=2))
+    core = verdict(one_core, core1=AboutSection(stretches=stretches)).sections[0]
+    assert (core.level, core.cancer_length_mm, core.involved_percent) == (2, 2.25, pytest.approx(50, abs=1))
+
+
 def test_a_sign_of_cancer_without_a_grade_is_never_negative():
     findings = verdict(analysed(), core2=AboutSection(intraductal="present"))
     assert findings.conclusion == "suspicious for carcinoma in 1 of 2 cores"

@@ -91,7 +91,7 @@ def test_a_slide_with_several_cores_is_marked_signed_and_printed(three_cores, tm
         page.click("summary >> text=Copy")
         assert page.evaluate("navigator.clipboard.readText()") == (three_cores / "report.txt").read_text()
         (sheet,) = printed_sheets(page)
-    for words in ("Patient ID PHANTOM-0 · Accession H27-118", "Page 1 of 1", "Gleason 3+4=7", "Kim Roe"):
+    for words in ("Patient ID PHANTOM-0 · Accession H27-118", "Page 1 of 1", "3+4=7", "Kim Roe"):
         assert words in sheet
     findings = findings_of(three_cores)
     assert [core["status"] for core in findings["sections"]] == ["positive", "negative", "negative", "equivocal"]

@@ -117,6 +117,11 @@ def test_the_diagram_has_the_patients_left_on_the_right(out):
     assert all('class="lesions" d=""' in panel and "translate" not in panel for panel in (base, apex))
 
 
+def test_an_identifier_cannot_leave_the_heading_of_the_printed_sheets(out):
+    slide(out, "a", accession='"}</style><b>')
+    assert combined(out)["page"].count("</style>") == 1
+
+
 def test_users_text_stays_text_in_a_valid_report(out):
     mri(out, "mri", LEFT_MID, name="Müller^Jörg", born="19500101")
     cancer = core("positive", 2.5, gleason="3+4", grade_group=2, high_grade_percent=12.5)

@@ -26,9 +26,8 @@ def regions(findings):
 
 def test_a_whole_report_is_signed_and_each_statement_keeps_its_author(three_cores):
     assert of_cores(findings_of(three_cores), "status", "levels")[1::2] == [("negative", 1), ("not assessed", 0)]
-    stretches = [{"from_mm": 0.3, "to_mm": 1.5}, {"from_mm": 1.0, "to_mm": 1.8}, {"from_mm": 3.0, "to_mm": 3.3}]
-    first = {"gleason": "4+5", "stretches": stretches, "pattern_4_percent": 70, "perineural_invasion": "present"}
-    signed(three_cores, "--edits", edits_file(three_cores, sections={1: first, 4: {"high_grade_pin": "present"}}))
+    first = ("--gleason", "1=4+5", "--stretches", "1=0.3-1.5+1-1.8+1:3-3.3", "--pattern-4", "1=70")
+    signed(three_cores, *first, "--perineural-invasion", "1=present", "--high-grade-pin", "4=present")
     after = signed(three_cores, "--gleason", "1=4+5,2=5+4,3=asap,4=benign", "--comment", "<b>Seen</b>", reader="Poe^Al")
     assert of_cores(after, "status", "cancer_length_mm", "cancer_extent_mm", "measured_by") == [
         ("positive", 1.8, 3.0, "pathologist"),
