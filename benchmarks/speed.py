@@ -40,6 +40,7 @@ from pcadtool.outputs.nifti import nifti
 from pcadtool.slides.entropy import sample_entropy
 from tests.support import exports as rewrite
 from tests.support.archive import Pacs
+from tests.support.browser import opened
 from tests.support.masks import random_detections, write_cohort
 from tests.support.running import write_study
 
@@ -358,11 +359,14 @@ def slides(bench):
             f"`detect`, {area_mm2} mm² on 24,000 x 24,000 pixels, {words} of it cancer ({rate:.1f} times as fast)",
             *ours.cells,
         )
-    review = ("review", small, "-o", bench.scratch / "out", "--reader", "Doe", "--gleason", "1=3+4")
+    review = ("review", bench.scratch / "out/small", "--reader", "Doe", "--gleason", "1=3+4")
     yield "`review` of the last", *timed(*PCADTOOL, *review).cells
     yield "`detect --method entropy` on it", *bench.write("detect", small, "--method", "entropy").cells
     large = write_slide(bench.scratch / "large.tiff", 100_000, 10, textures, 0.2)
     yield "`detect`, 100 mm² on 100,000 x 100,000 pixels, a fifth of it cancer", *bench.write("detect", large).cells
+    with opened(bench.scratch / "out/large/report.html") as page:
+        loaded_ms = page.evaluate("performance.getEntriesByType('navigation')[0].loadEventStart")
+    yield "Opening its page in Chromium", f"{loaded_ms / 1000:.2f}", ""
 
 
 if __name__ == "__main__":

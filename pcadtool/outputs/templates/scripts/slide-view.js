@@ -80,9 +80,9 @@ function drawSlide() {
     0,
   );
   for (const level of [wanted + 1, wanted]) if (level < scene.resolutionsUm.length) drawTiles(context, level);
-  for (const name of ["heat", "grade", "faults"]) {
+  for (const [name, shownWith] of Object.entries({ heat: "heat", grade: "grade", faults: "outlines" })) {
     const layer = one(`#layer-${name}`);
-    if (layer && (one(`#show-${name}`)?.checked ?? true)) drawInBox(context, layer, scene.box);
+    if (layer && one(`#show-${shownWith}`).checked) drawInBox(context, layer, scene.box);
   }
   for (const paint of painters) paint(context);
   showScale(umPerPx);
