@@ -156,8 +156,11 @@ class Volume:
         box, array = grid.box_around(self.grid), np.zeros(grid.shape, self.array.dtype)
         if fill:
             array[...] = fill
-        if array[box].size and (near := self.crop(self.grid.box_around(grid, 1))).array.size:
-            array[box] = near._interpolate(grid.crop(box), fill, nearest or self.array.dtype.kind != "f")
+        nearest = nearest or self.array.dtype.kind != "f"
+        # Cropping saves a copy, but its rounding would change which of two equally near voxels is the nearest.
+        source = self if nearest else self.crop(self.grid.box_around(grid, 1))
+        if array[box].size and source.array.size:
+            array[box] = source._interpolate(grid.crop(box), fill, nearest)
         return Volume(array, grid)
 
     def _interpolate(self, grid: Grid, fill: float, nearest: bool) -> Array:
