@@ -12,7 +12,7 @@ from typing import cast
 import SimpleITK as sitk
 
 from pcadtool.batch.summary import update_summary
-from pcadtool.errors import InputError, PcadError, UsageError
+from pcadtool.errors import InputError, PcadError, UsageError, as_expected_errors
 from pcadtool.geometry import Array
 from pcadtool.inputs.cases import Case
 from pcadtool.inputs.cohorts import cells
@@ -21,7 +21,7 @@ from pcadtool.inputs.studies import load_study
 from pcadtool.inputs.volumes.in_memory import Images, images_read, origin_of, study_of
 from pcadtool.methods import BUNDLED_DETECTORS
 from pcadtool.mri.nnunet.channels import scanner_images
-from pcadtool.pipeline.case import as_expected_errors, one_case, read_for_detection
+from pcadtool.pipeline.case import one_case, read_for_detection
 from pcadtool.pipeline.job import EXPORTS, PLANS, RANGES, SCHEMES, Job
 from pcadtool.pipeline.models import check_models
 from pcadtool.pipeline.mri import detection

@@ -11,7 +11,7 @@ from pathlib import Path
 from pcadtool.batch.events import Event
 from pcadtool.batch.inbox import changed_s, listing
 from pcadtool.batch.state import State
-from pcadtool.errors import InputError, OutputError, PcadError
+from pcadtool.errors import InputError, OutputError, PcadError, as_expected_errors
 from pcadtool.store.manifest import Manifest, results_in
 
 _COPY_S = 10.0  # a file that cannot be read may still be on its way for so long
@@ -41,7 +41,6 @@ def sign_saved(state: State, folder: Path, settle_s: float, stopping: Callable[[
 
 def _sign(state: State, file: str, path: Path, *, is_settled: bool) -> Iterator[Event | Path]:
     from pcadtool.inputs.files.listing import File, private_name
-    from pcadtool.pipeline.case import as_expected_errors
     from pcadtool.pipeline.review.edits import Request, read_edits
     from pcadtool.pipeline.review.run import review_result
 

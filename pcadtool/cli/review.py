@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pcadtool.cli import options
 from pcadtool.cli.eval import add_lesion_segments
-from pcadtool.errors import UsageError
+from pcadtool.errors import UsageError, as_expected_errors
 from pcadtool.pipeline.job import PLANS, UNCHANGED
 from pcadtool.results.section_statements import FEATURES
 
@@ -127,7 +127,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from pcadtool.cli.cases import archive_of, conclude, job_of
     from pcadtool.cli.terminal import report
-    from pcadtool.pipeline.case import as_expected_errors, one_case
+    from pcadtool.pipeline.case import one_case
     from pcadtool.pipeline.review.edits import Edits, Request, read_edits
     from pcadtool.pipeline.review.locating import result_of
     from pcadtool.pipeline.review.run import review_result

@@ -16,7 +16,8 @@ from pcadtool.evaluation.slides import measure_slide
 from pcadtool.evaluation.sources import Reference, find_results, load_signed
 from pcadtool.inputs.cohorts import cells
 from pcadtool.inputs.masks.meaning import CHOSEN
-from pcadtool.results.result import MriResult, SlideResult
+from pcadtool.results.result import MriResult, Result, SlideResult
+from pcadtool.results.serial import FINDINGS
 from pcadtool.store import stored
 from pcadtool.threads import core_count
 
@@ -65,7 +66,9 @@ def _measure(one: Pair, rules: Rules) -> CaseMeasures:
     has_masks = reference.lesions or reference.zones or reference.gland or reference.review
     if not has_masks and cells.flag(reference.case.columns, "label") is None:
         raise InputError("its row has no reference; fill in `lesions`, `zones`, `gland` or `label`")
-    result = stored.load_unreviewed(submission.folder) if submission.folder else None
+    result: Result | None = None
+    if folder := submission.folder:  # those of `segment` have no findings
+        result = stored.load_unreviewed(folder) if (folder / FINDINGS).exists() else stored.load(folder)
     review = load_signed(reference.review) if reference.review else None
     if isinstance(result, SlideResult) and not isinstance(review, MriResult):
         return measure_slide(reference, result, review, rules)

@@ -14,8 +14,8 @@ from pcadtool.errors import (
     OutputError,
     PcadError,
     UsageError,
+    as_expected_errors,
 )
-from pcadtool.errors import as_expected_errors as as_expected_errors
 from pcadtool.inputs.cases import Case, find_cases
 from pcadtool.pipeline.job import DONE, FAILED, HELD_BACK, RETIRED, UNCHANGED, Job, Outcome
 from pcadtool.pipeline.models import imported_models

@@ -14,6 +14,7 @@ def features_csv(result: MriResult) -> bytes:
     rows = [
         vars(lesion)
         | {"case": result.identity.case, "lesion": lesion.number, "kind": kinds.get(lesion.number, "dropped")}
+        | {"probability": round(lesion.probability, 5)}
         | {name: float(f"{own[lesion.number]:.5g}") for name, own in features.items() if lesion.number in own}
         for lesion in result.all_lesions
     ]
