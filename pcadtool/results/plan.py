@@ -95,17 +95,15 @@ class Plan:
         return f"{len(kinds)} {self.route} cores: {counts}"
 
 
-def continued(plan: Plan | None, before: Sequence[Plan]) -> tuple[Plan | None, tuple[Plan, ...]]:
-    """Name a new plan's cores so that none clashes with a plan before it. Return it, and the earlier plans.
+def named_after(plan: Plan, before: Sequence[Plan]) -> Plan:
+    """Name a new plan's cores so that none clashes with a plan before it.
 
     A pot may already bear an earlier core's name. So that name goes only to the same track, taken for the same reason.
     """
-    if plan:
-        named = {core.number: core for each in before for core in each.cores}  # 0.3.0 reused names; the last one holds
-        free = itertools.count(max(named, default=0) + 1)
-        cores = [_as_before(core, named.values()) or replace(core, number=next(free)) for core in plan.cores]
-        plan = replace(plan, cores=tuple(cores))
-    return plan, tuple(each for each in before if each != plan)
+    named = {core.number: core for each in before for core in each.cores}  # 0.3.0 reused names; the last one holds
+    free = itertools.count(max(named, default=0) + 1)
+    cores = [_as_before(core, named.values()) or replace(core, number=next(free)) for core in plan.cores]
+    return replace(plan, cores=tuple(cores))
 
 
 def _as_before(core: Core, earlier: Iterable[Core]) -> Core | None:

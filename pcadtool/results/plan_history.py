@@ -1,4 +1,4 @@
-"""Carry the plans of a case's earlier results on, since their cores may have been taken."""
+"""Tie the plans of a case's earlier runs to the lesions of a later one."""
 
 from __future__ import annotations
 
@@ -9,14 +9,7 @@ import numpy as np
 
 from pcadtool.geometry import Volume
 from pcadtool.results.mri import MriFindings
-from pcadtool.results.plan import Plan, continued
-from pcadtool.results.result import MriResult
-
-
-def after_earlier_runs(result: MriResult, earlier: Iterable[MriFindings]) -> MriResult:
-    """Give a new run the plans of the runs before it, and name its cores to suit."""
-    plan, before = continued(result.findings.plan, relinked_plans(earlier, result.maps.lesion_labels))
-    return replace(result, findings=replace(result.findings, plan=plan, earlier_plans=before))
+from pcadtool.results.plan import Plan
 
 
 def relinked_plans(earlier: Iterable[MriFindings], labels: Volume) -> list[Plan]:

@@ -14,7 +14,7 @@ from pcadtool.errors import InputError, OutputError, UsageError
 from pcadtool.inputs.cases import Case
 from pcadtool.results.identity import Evidence
 from pcadtool.results.mri import MriFindings
-from pcadtool.results.plan_history import after_earlier_runs
+from pcadtool.results.plan_history import relinked_plans
 from pcadtool.results.provenance import Provenance, Replaced
 from pcadtool.results.result import MriResult, Record, Result
 from pcadtool.store import folders, marks, owed, stored
@@ -183,11 +183,13 @@ def _take_images(place: Place, claim: Claim, *, report: bool = False) -> Place:
 
 
 def _contents(place: Place, result: Result) -> tuple[dict[str, bytes], Manifest]:
+    from pcadtool.mri.planning.history import with_earlier_plans
     from pcadtool.outputs.table import files_of
 
     earlier, provenance = place.earlier, result.provenance
     if isinstance(result, MriResult) and result.review is None:
-        result = after_earlier_runs(result, _earlier_findings(place))
+        plans = relinked_plans(_earlier_findings(place), result.maps.lesion_labels)
+        result = replace(result, findings=with_earlier_plans(result.findings, result.maps, plans))
     # A lost file is written again under its UIDs. A void result needs new ones, since it may have been withdrawn.
     if earlier and earlier.fingerprint == provenance.fingerprint and not marks.is_void(place.folder):
         provenance = replace(provenance, revision=earlier.revision, replaces=earlier.replaces)

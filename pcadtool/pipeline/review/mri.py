@@ -15,6 +15,7 @@ from pcadtool.inputs.masks.references import read_readers_lesions
 from pcadtool.inputs.masks.segment import StudyFacts
 from pcadtool.mri.findings import measure, published_part
 from pcadtool.mri.lesions import volume_ml
+from pcadtool.mri.planning.history import with_earlier_plans
 from pcadtool.mri.prepare import SEARCH_MARGIN_MM, within_mm
 from pcadtool.mri.risk import interpret
 from pcadtool.mri.study import Study
@@ -29,7 +30,6 @@ from pcadtool.pipeline.review.mri_input import from_input
 from pcadtool.pipeline.review.settings import OF_MRI
 from pcadtool.results.mri import MriFindings, MriMaps
 from pcadtool.results.outlines import mask_of, runs_of
-from pcadtool.results.plan import continued
 from pcadtool.results.result import MriResult, computed
 from pcadtool.results.review import Review
 from pcadtool.results.terms import POSITIVE
@@ -77,10 +77,8 @@ def edits_for(result: MriResult, request: Request) -> tuple[Edits, list[str]]:
 
 def revise(result: MriResult, review: Review[MriFindings], job: Job) -> MriResult:
     """The map is the stored one, so that what is signed is what the reader saw."""
-    old, settings = (
-        result.findings,
-        replace(result.provenance.settings, **{name: getattr(job, name) for name in OF_MRI}),
-    )
+    old = result.findings
+    settings = replace(result.provenance.settings, **{name: getattr(job, name) for name in OF_MRI})
     check_exports(settings.export, result.source)
     (findings, maps), dropped = measure(
         computed(result.maps.basis), result.zones, old.threshold, job.sections, review.statements
@@ -101,8 +99,8 @@ def revise(result: MriResult, review: Review[MriFindings], job: Job) -> MriResul
     maps = replace(maps, probability=published_part(result.maps.probability, maps.zones.grid))
     # A plan that may be in the operator's hands stays as it is, even if this release would plan otherwise.
     is_planned = old.plan and old.plan.route == settings.plan and _same_targets(result, findings, maps)
-    plan, earlier = continued(old.plan if is_planned else plan_of(findings, maps, settings), old.plans)
-    findings = replace(findings, plan=plan, earlier_plans=earlier)
+    findings = replace(findings, plan=old.plan if is_planned else plan_of(findings, maps, settings))
+    findings = with_earlier_plans(findings, maps, old.plans)
     revised = replace(
         result,
         findings=findings,

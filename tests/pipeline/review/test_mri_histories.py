@@ -215,6 +215,8 @@ class History:
         plans = [*found["earlier_plans"], *filter(None, [found["plan"]])]
         kept = {f"P{c['number']}": c["start_lps_mm"] + c["end_lps_mm"] for plan in plans for c in plan["cores"]}
         assert kept == self.tracks
+        listed = {str(lesion["number"]) for lesion in found["lesions"]}
+        assert all(set(core["lesion_distances_mm"]) == listed for plan in plans for core in plan["cores"])
 
     def check_words(self, found, listed, verdict):
         page, text = readback.Page(self.folder / "report.html"), (self.folder / "report.txt").read_text()
