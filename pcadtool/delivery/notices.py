@@ -40,21 +40,23 @@ def post(out: Path, case: Case, failure: Outcome) -> Path | None:
         return None
     is_slide = header.get("Modality") == "SM"
     images_uid = str(header.SeriesInstanceUID if is_slide else header.StudyInstanceUID)
-    if _has_result(out, images_uid):
+    identity, evidence = (
+        Identity.of(case.name, header),
+        Evidence(modality="SM" if is_slide else "MR", images_uid=images_uid),
+    )
+    folder = _folder(out, identity, evidence)
+    if _is_answered(folder):
         return None
     # Remedies and paths are for whoever runs pcadtool, not for the patient's record.
     cause = _SYSTEM_FAULT if failure.cause == "system" else _PATH.sub("...", failure.message.partition("; ")[0])
-    evidence = Evidence(modality="SM" if is_slide else "MR", images_uid=images_uid)
-    return _publish(_folder(out, images_uid), Identity.of(case.name, header), evidence, header, cause)
+    return _publish(folder, identity, evidence, header, cause)
 
 
 def of_result(folder: Path) -> Path | None:
     """Return the folder of the notice that a result supersedes, if there was one."""
     manifest = read_manifest(folder)
-    if not (manifest and manifest.evidence and manifest.evidence.images_uid and _is_in_force(folder, manifest)):
-        return None
-    notice = _folder(folder.resolve().parent, manifest.evidence.images_uid)
-    return notice if read_manifest(notice) else None
+    notice = manifest and _answered_by(folder.resolve(), manifest)
+    return notice if notice and read_manifest(notice) else None
 
 
 def standing(out: Path) -> Iterator[Path]:
@@ -74,26 +76,28 @@ def lift_if_analysed(folder: Path) -> None:
     manifest = read_manifest(folder)
     if not (manifest and is_notice(manifest) and manifest.identity and manifest.evidence) or is_lifted(manifest):
         return
-    if _has_result(folder.resolve().parents[1], manifest.evidence.images_uid):
+    if _is_answered(folder):
         from pcadtool.store.stored import read_header
 
         if header := read_header(folder, manifest):
             _publish(folder, manifest.identity, manifest.evidence, header, None)
 
 
-def _folder(out: Path, images_uid: str) -> Path:
-    return out / _FOLDER / _digest(images_uid)[:32]
+def _folder(out: Path, identity: Identity, evidence: Evidence) -> Path:
+    """The patient counts too, since careless anonymisers give two of them one Study Instance UID."""
+    return out / _FOLDER / _digest((evidence.images_uid, identity.patient_id, identity.patient_issuer))[:32]
 
 
-def _has_result(out: Path, images_uid: str | None) -> bool:
-    return any(
-        manifest.evidence and manifest.evidence.images_uid == images_uid and _is_in_force(folder, manifest)
-        for folder, manifest in results_in(out)
-    )
+def _answered_by(folder: Path, manifest: Manifest) -> Path | None:
+    """Return where the notice of a result's images would lie, if the result is in force."""
+    if manifest.command != "detect" or not (manifest.identity and manifest.evidence) or out_of_date(folder):
+        return None
+    return _folder(folder.parent, manifest.identity, manifest.evidence)
 
 
-def _is_in_force(folder: Path, manifest: Manifest) -> bool:
-    return manifest.command == "detect" and not out_of_date(folder)
+def _is_answered(notice: Path) -> bool:
+    notice = notice.resolve()
+    return any(_answered_by(folder, manifest) == notice for folder, manifest in results_in(notice.parents[1]))
 
 
 def _certain_header(case: Case) -> Dataset | None:

@@ -89,6 +89,18 @@ def test_a_notice_that_is_still_unsent_when_the_result_comes_is_dropped(study, r
         assert Archive.parse(pacs.target).deliver(notice).sent == 0
 
 
+def test_another_patients_result_under_the_same_uid_supersedes_nothing(datasets, result, tmp_path):
+    for dataset in datasets:
+        dataset.PatientID = "OTHER"
+    folder = shutil.copytree(result.folder, tmp_path / "out" / result.folder.name)
+    notice = post(write_study(datasets[:2], tmp_path / "in"), tmp_path / "out")
+    with Pacs() as pacs:
+        for one in (notice, folder):
+            assert not Archive.parse(pacs.target, ["sr"]).deliver(one).superseded
+    (told,) = (one for one in pacs.stored if one.PatientID == "OTHER")
+    assert "NOT ANALYSED" in told.SeriesDescription
+
+
 @pytest.mark.parametrize(
     ("keyword", "value", "images"),
     [

@@ -18,8 +18,8 @@ def fonts_for(lacking: set[str]) -> tuple[list[Path], set[str]]:
         return [], lacking
     from matplotlib.font_manager import findSystemFonts
 
-    # Of fonts that have as many, the one with the shortest name is most often the regular weight.
-    paths = sorted(map(Path, findSystemFonts()), key=lambda path: (len(path.name), path))
+    # Of fonts that have as many, take the regular weight: it says so, or else has the shortest name.
+    paths = sorted(map(Path, findSystemFonts()), key=lambda path: ("Regular" not in path.name, len(path.name), path))
     offered, chosen = {path: _characters_in(path, lacking) for path in paths}, []
     while offered and offered[best := max(offered, key=lambda path: len(offered[path] & lacking))] & lacking:
         chosen.append(best)
