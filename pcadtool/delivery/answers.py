@@ -28,7 +28,7 @@ class NotSentError(OutputError):
     def __init__(self, message: str, *, lasting: bool = False, retry_after_s: float = 0.0) -> None:
         super().__init__(message)
         self.lasting, self.retry_after_s = lasting, retry_after_s
-        self.sent = 0  # these two are of what did get through
+        self.sent = 0  # this and `notes` describe the objects that did get through
         self.notes: tuple[str, ...] = ()
 
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from pcadtool.delivery.contents import Contents, Offer
     from pcadtool.delivery.shipment import Shipment
 
-_UNANSWERED_RESULTS = 3  # so many in a row are the archive's fault, and not the results' own
+_UNANSWERED_RESULTS = 3  # if so many in a row get no answer, the archive counts as down
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,8 @@ class Archive:
         parcels = shipment.waiting(declined_too=declined_too)
         if not parcels:
             return
-        # A result that went unanswered before does not count, or three bad ones would keep out all that follow.
+        # Count only results that are unanswered for the first time. Else three that always break the connection
+        # would end every run before the others are tried.
         is_fresh = not shipment.went_unanswered
         try:
             with self._link(shipment.offers()) as link:

@@ -74,7 +74,7 @@ class Contents:
         names = [name for name in manifest.files if name.endswith(".dcm")]
         if not names:
             raise NotSentError("volume input has no DICOM results; give the study as DICOM", lasting=True)
-        self.parcels = sorted(map(self._parcel, names), key=_turn)
+        self.parcels = sorted(map(self._parcel, names), key=_sending_order)
 
     def as_form(self, parcel: Parcel, form: str) -> list[Parcel]:
         """Return the objects that carry a parcel as this SOP class."""
@@ -128,7 +128,7 @@ class Contents:
         return data
 
 
-def _turn(parcel: Parcel) -> tuple[int, bool, int]:
+def _sending_order(parcel: Parcel) -> tuple[int, bool, int]:
     sop_class = parcel.offer.sop_class
     rank = CLASSES.index(sop_class) if sop_class in CLASSES else len(CLASSES)
     return rank, parcel.name != "report.dcm", parcel.header.get("InstanceNumber") or 0

@@ -27,7 +27,7 @@ class Receipt:
 
     state: Literal["offered", "stored", "withdrawn"]
     name: str = ""
-    original_uid: str = ""  # of the file that it is, or is another form of
+    original_uid: str = ""  # its own UID or, for another form of a report, that report's
     sop_class: str = ""
     series_uid: str = ""
     study_uid: str = ""

@@ -86,13 +86,13 @@ class ArchiveSettings:
 
     @property
     def receipt_keys(self) -> tuple[str, str]:
-        """Name the archive however its URL is spelt, and as receipts of format 1 did, by the spelling."""
+        """Return the archive's key, which ignores how its URL is spelt, and format 1's key, which did not."""
         place = repr((self.is_web, self.title, self.host, self.port, self.root, self.url.query))
         name, spelling = (hashlib.sha256(os.fsencode(text)).hexdigest()[:16] for text in (place, self.url.geturl()))
         return name, spelling
 
     def patience_s(self, size: int) -> float:
-        """Return how long an upload may seem to stand still. Buffers on the way hide its last megabytes."""
+        """Return an upload's time-out. Its last megabytes wait in network buffers, where no progress shows."""
         return self.timeout_s * (1 + min(size, _BUFFERED_BYTES) / _BYTES_PER_TIMEOUT)
 
     def exposed_to(self) -> str:

@@ -27,7 +27,7 @@ _PASSING = (403, 408, 423, 425)  # a right may be lacking for one patient or for
 _BROKEN = (exceptions.ProtocolError, exceptions.ReadTimeoutError)
 _LOGIN = "check PCADTOOL_SEND_USER and PCADTOOL_SEND_PASSWORD, or PCADTOOL_SEND_TOKEN"
 _ADDRESS = "check that the URL is the root of its DICOMweb service"
-# Answers that no other object would escape, and their remedies.
+# Answers that every other object would get too, and their remedies.
 _FOR_ALL = {401: _LOGIN, 404: _ADDRESS, 405: _ADDRESS, 407: "check the login in PCADTOOL_SEND_PROXY", 501: _ADDRESS}
 _FOR_ALL |= dict.fromkeys(range(300, 400), "redirects are not followed, so give the address that it leads to")
 _FOR_ALL[_TOO_MANY_REQUESTS] = KEPT
@@ -47,7 +47,7 @@ class WebLink:
         return False if offer in self._declined else None
 
     def store(self, parcel: Parcel) -> Answer:
-        if self._broke:  # an answer to this shows that the last object was at fault, not the archive
+        if self._broke:  # if the archive answers this, it is up, and only the last object broke the connection
             self._ask("OPTIONS")
         self._broke = False
         try:
@@ -153,7 +153,7 @@ def _chunks(head: bytes, data: bytes, tail: bytes) -> Iterator[bytes]:
 
 
 def _judge(response: urllib3.BaseHTTPResponse, body: bytes, parcel: Parcel) -> Answer:
-    """Only the reply's own word counts as stored: a web page or a proxy can answer 200 too."""
+    """An object is stored only if the reply lists it, since a login page or a proxy can answer 200 too."""
     reply, status, uid = read_reply(body), response.status, parcel.uid
     if reply and (codes := [code for named, code in reply.failed if named in (uid, None) and code]):
         if codes[0] == _TRANSFER_SYNTAX_NOT_SUPPORTED:

@@ -42,7 +42,7 @@ def withdraw(
     account: ArchiveAccount,
     save: Callable[[], None],
 ) -> None:
-    """Send a note for each study. A doubtful object gets its own, since an archive may refuse a note for it."""
+    """Send a note for each study. An object that may never have arrived gets its own, which may be refused."""
     from pcadtool.delivery.forms.rejection import Rejected, rejection_note
 
     groups: dict[tuple[str, str, str, str], list[Rejected]] = {}

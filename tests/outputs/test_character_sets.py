@@ -51,6 +51,7 @@ def test_the_sources_set_is_kept_where_it_has_the_text(source, text, chosen):
     assert written(source, text).get("SpecificCharacterSet") == chosen
 
 
+@pytest.mark.slow
 def test_a_japanese_reader_signs_a_study_in_katakana(datasets, tmp_path):
     for dataset in datasets:
         dataset.SpecificCharacterSet, dataset.PatientName = "ISO_IR 13", "ﾔﾏﾀﾞ^ﾀﾛｳ"

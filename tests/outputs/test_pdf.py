@@ -102,6 +102,7 @@ def test_an_mri_is_printed_as_it_was_signed(result, pristine, tmp_path):
     assert pydicom.dcmread(folder / "report-pdf.dcm").VerificationFlag == "VERIFIED"
 
 
+@pytest.mark.slow
 def test_a_slide_and_its_biopsy_are_printed_on_request(slide_path, tmp_path):
     slide = detect(slide_path, tmp_path / "out", "--patient", "P1", "--accession", "A1", "--export", "pdf,stl").folder
     assert all(f"Accession: A1 · Case: {slide.name}" in page for page in assert_printed(slide, tmp_path))
