@@ -2,55 +2,49 @@
 copied folders, and `combine` on all or some of the results.
 
 The model knows only what was asked for, and which findings.json appeared last for each slide. Set PCADTOOL_HISTORIES to
-a number for a longer search, with another seed.
+a number for a longer search.
 """
 
 import json
 import os
+import random
 import shutil
 import tempfile
 from collections import Counter
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, Phase, seed, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from pcadtool.pipeline import case as pipeline
 from tests.support.running import results, run
 from tests.support.watching import slide, take_shortcuts
 
-HISTORIES = int(os.environ.get("PCADTOOL_HISTORIES", 4))
+HISTORIES = int(os.environ.get("PCADTOOL_HISTORIES", 3))
 SLIDES = {"cancer": 0, "benign-1": 1, "benign-2": 3}
-names, patients, picks = st.sampled_from(list(SLIDES)), st.sampled_from("AB"), st.integers(0, 11)
-rows = st.dictionaries(names, st.tuples(patients, st.sampled_from([False, False, True])), min_size=1)
-EVENTS = st.one_of(
-    st.tuples(st.just("detect"), rows, st.none()),
-    st.tuples(st.just("detect"), rows, st.integers(0, 3)),
-    st.tuples(st.just("sign"), picks),
-    st.tuples(st.just("retire"), picks),
-    st.tuples(st.just("move"), st.sampled_from(["*", "*/"])),
-)
+GIVEN = ("all", "one", "copy of one", "copy without hidden files")
 
 
-class History(RuleBasedStateMachine):
+class History:
     def __init__(self, root, seen):
-        super().__init__()
         self.root, self.seen = Path(tempfile.mkdtemp(dir=root)), seen
         self.out, self.reports = self.root / "out", self.root / "patients"
         self.owners = {}  # by slide, the patient whose result of it is the last
         self.revisions = set()
         self.missing, self.retired = set(), set()  # pairs of patient and slide
 
-    @initialize(patient=patients)
-    def begin(self, patient):
-        self.detect({"benign-1": ("A", False), "benign-2": ("B", False), "cancer": (patient, False)}, None)
-
-    @rule(event=EVENTS, given=st.sampled_from(["all", "one", "copy of one", "copy without hidden files"]), pick=picks)
-    def something_happens(self, event, given, pick):
-        getattr(self, event[0])(*event[1:])
-        self.combine(given, pick)
+    def play(self, rng):
+        self.detect({"benign-1": ("A", False), "benign-2": ("B", False), "cancer": (rng.choice("AB"), False)}, None)
+        events = ["detect"] * 3 + ["interrupt"] * 2 + ["retire"] * 2 + ["sign", "move"]
+        for event in rng.sample(events, len(events)):
+            names, pick = rng.sample(list(SLIDES), rng.randint(1, 3)), rng.randrange(12)
+            if event in ("detect", "interrupt"):
+                cohort = {name: (rng.choice("AB"), rng.random() < 0.25) for name in names}
+                self.detect(cohort, rng.randrange(2 * len(names)) if event == "interrupt" else None)
+            elif event == "move":
+                self.move(rng.choice(["*", "*/"]))
+            else:
+                getattr(self, event)(pick)
+            self.combine(rng.choice(GIVEN), pick)
 
     def detect(self, cohort, interrupt):
         """`interrupt` counts the starts and ends of cases until the run is stopped."""
@@ -148,13 +142,8 @@ class History(RuleBasedStateMachine):
 def test_no_report_rests_on_anothers_images_or_clears_a_patient_with_a_slide_positive_or_missing(tmp_path, monkeypatch):
     take_shortcuts(monkeypatch, signable=True)
     seen = Counter()
-    limits = settings(
-        max_examples=HISTORIES,
-        stateful_step_count=8,
-        phases=[Phase.generate],
-        database=None,
-        deadline=None,
-        suppress_health_check=list(HealthCheck),
+    for seed in range(HISTORIES):
+        History(tmp_path, seen).play(random.Random(seed))
+    assert (+seen).keys() >= {"corrected", "signed", "retired", "suspicious", "incomplete", "no"}, (
+        "the search tried too little"
     )
-    run_state_machine_as_test(seed(HISTORIES)(lambda: History(tmp_path, seen)), settings=limits)
-    assert (+seen).keys() >= {"corrected", "retired", "suspicious", "incomplete", "no"}, "the search tried too little"
