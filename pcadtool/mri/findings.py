@@ -79,7 +79,7 @@ def analyse(
     grid = report_grid(zones, outlines)
     basis = basis_of(prepared, published_part(probability, grid), outlines.resample(grid))
     if reach:
-        basis = replace(basis, blind=basis.blind | {NOT_REACHED: reach.with_array(reach.array == 0)})
+        basis = replace(basis, outside=True, blind=basis.blind | {NOT_REACHED: reach.with_array(reach.array == 0)})
     (findings, maps), _ = measure(basis, zones, threshold, scheme, Statements())
     detections = _detections(candidates, probability.grid).resample(grid, nearest=True)
     return Analysis(
@@ -141,7 +141,7 @@ def measure(
         # A candidate that lies mostly within a reader's lesion has been looked at.
         if number in listed or number in reported or number in drawn or np.mean(labels[mask] > 0) < 0.5
     ]
-    if NOT_REACHED in basis.blind:  # the levels are those of our own models' probabilities
+    if basis.outside:  # the levels are those of our own models' probabilities
         measured = [replace(lesion, suspicion=None) for lesion in measured]
     blind = {reason: mask.resample(grid, reason == _NOT_IN_SEARCH).array for reason, mask in basis.blind.items()}
 
@@ -162,6 +162,7 @@ def measure(
         lesions=verdict.lesions,
         candidates=verdict.candidates,
         sections=verdict.sections,
+        outside=basis.outside,
     )
     # Whatever a reader calls positive is a detection, however low the model scored it.
     detected = [

@@ -19,11 +19,16 @@ Origin = Literal["model", "changed", "drawn"]
 Suspicion = Literal["low", "intermediate", "high"]
 SEQUENCE_NAMES = {"t2w": "T2w", "adc": "ADC", "hbv": "high b"}
 NOT_SEARCHED = "outside the gland, not searched"
-_ALWAYS = (
+_OF_OUR_DETECTORS = (
     "Only clinically significant cancer (ISUP grade 2 or more) is sought, in the gland and 4 mm around it.",
     "A negative result does not exclude cancer.",
     "The models know untreated glands only.",
     "Probabilities and suspicion are a model's. They are not PI-RADS categories.",
+)
+_OF_OUTSIDE_MAPS = (
+    "What the map marks is taken as clinically significant cancer, wherever it lies.",
+    "A negative result does not exclude cancer.",
+    "Probabilities are a model's. They are not PI-RADS categories.",
 )
 
 
@@ -199,6 +204,8 @@ class MriFindings:
         There is no `risk` once a reader has overruled the model.
     risk_note
         What the risk assumes, or why there is none.
+    outside
+        Whether the map is a user's or an imported model's. Its lesions have no `suspicion`, and there is no `risk`.
     notes
         On series that the detection does not need, and that could not be used.
     """
@@ -225,6 +232,7 @@ class MriFindings:
     risk_note: str = ""
     quality: dict[str, SequenceQuality] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    outside: bool = False
 
     def __post_init__(self) -> None:
         if self.status is None:  # results before schema 3 state none
@@ -254,7 +262,7 @@ class MriFindings:
 
     @property
     def general_limits(self) -> list[str]:
-        return list(_ALWAYS)
+        return list(_OF_OUTSIDE_MAPS if self.outside else _OF_OUR_DETECTORS)
 
     @property
     def study_limits(self) -> list[str]:
@@ -297,6 +305,7 @@ class MriBasis:
     adc: Volume
     blind: dict[str, Volume]
     kinetics: dict[str, Volume] = field(default_factory=dict)
+    outside: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -38,11 +38,13 @@ class _Facts(msgspec.Struct):
     slices: list[_Slice]
     times_s: tuple[float, ...] = ()
     early: int = 0
+    outside: bool = False
 
 
 def pack(result: MriResult) -> bytes:
     basis, images, source = computed(result.maps.basis), computed(result.images), result.source
     facts = _Facts(result.calibration, {}, [_slice_of(each) for each in source.slices] if source else [])
+    facts.outside = basis.outside
     parts: dict[str, Any] = {
         "zones": result.zones,
         **{name: getattr(basis, name) for name in ("outlines", "probability", "adc")},
@@ -76,6 +78,7 @@ def restored(loaded: MriResult, content: bytes, patient: Dataset | None) -> MriR
         **{name: parts[name] for name in ("outlines", "probability", "adc")},
         blind=_group("blind", parts),
         kinetics=_group("kinetics", parts),
+        outside=facts.outside,
     )
     slices = [SourceSlice(_header(each, computed(patient)), each.frame, each.position_mm) for each in facts.slices]
     return replace(

@@ -32,6 +32,7 @@ class Kind(enum.IntEnum):
     FOLD = 5
     NOT_HE = 6
     MISSING = 7  # tissue whose tiles are lost
+    NOT_MAPPED = 8  # tissue that a map from outside does not reach
 
 
 FAULTS = {
@@ -40,6 +41,7 @@ FAULTS = {
     Kind.FOLD: "fold",
     Kind.NOT_HE: "not H&E",
     Kind.MISSING: "missing tiles",
+    Kind.NOT_MAPPED: "beyond the map",
 }
 
 
@@ -144,6 +146,7 @@ class SlideQuality:
     white: tuple[int, int, int]
     icc_profile_applied: bool
     missing_mm2: float = 0.0
+    not_mapped_mm2: float = 0.0
     gamma: float = 1.0
 
 

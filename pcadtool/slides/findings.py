@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pcadtool.geometry import Array
+from pcadtool.methods import OUTSIDE_THRESHOLD
 from pcadtool.models.loader import Model
 from pcadtool.results.review import Statements
 from pcadtool.results.slides import Kind, SlideFindings, SlideMaps
@@ -16,6 +17,7 @@ from pcadtool.slides.cores import find_cores
 from pcadtool.slides.marks import Thresholds, mark
 from pcadtool.slides.measuring import measure_region, measure_section, regions_in
 from pcadtool.slides.methods import method_of
+from pcadtool.slides.outside import HeatMap, no_judgement, outside_marks, with_unreached
 from pcadtool.slides.scan import CELL_UM, Scan, area_mm2, no_tissue, scan
 from pcadtool.slides.slide import Slide
 from pcadtool.slides.unread import quality_of
@@ -30,21 +32,32 @@ class Analysis(NamedTuple):
 def examine(
     slide: Slide,
     thumbnail: Array,
-    model: Model,
+    model: Model | HeatMap,
     cores: int | None = None,
     keep: Callable[[int, int, Array], None] = lambda *_: None,
+    threshold: float | None = None,
 ) -> Analysis:
     """Analyse a slide that `colour.calibrated` returned. `keep` is given the pixels as they are read."""
-    return describe(scan(slide, thumbnail, method_of(model), keep), Thresholds.of(model), slide, cores)
+    if isinstance(model, HeatMap):
+        scanned, level = scan(slide, thumbnail, no_judgement, keep), threshold or OUTSIDE_THRESHOLD
+        scanned = scanned._replace(kinds=with_unreached(scanned.kinds, model))
+        return describe(scanned, Thresholds(level, level, level), slide, cores, model)
+    thresholds = Thresholds.of(model)
+    if threshold:
+        thresholds = Thresholds(threshold, min(thresholds.equivocal, threshold), min(thresholds.faint, threshold))
+    return describe(scan(slide, thumbnail, method_of(model), keep), thresholds, slide, cores)
 
 
-def describe(scanned: Scan, thresholds: Thresholds, slide: Slide, cores: int | None = None) -> Analysis:
+def describe(
+    scanned: Scan, thresholds: Thresholds, slide: Slide, cores: int | None = None, heat: HeatMap | None = None
+) -> Analysis:
     kinds = scanned.kinds
     tissue = find_cores(kinds >= Kind.READABLE, scanned.darkness, CELL_UM, ink=kinds == Kind.PEN, stated=cores)
     if not tissue.cores:
         raise no_tissue()
     thresholds = thresholds.for_area(area_mm2(kinds >= Kind.READABLE))
-    marks, levels = mark(scanned, tissue, thresholds), tuple(core.levels for core in tissue.cores)
+    marks = outside_marks(kinds, tissue, heat, thresholds.positive) if heat else mark(scanned, tissue, thresholds)
+    levels = tuple(core.levels for core in tissue.cores)
     marked: dict[Status, Array] = {POSITIVE: marks.cancer, EQUIVOCAL: marks.equivocal}
     found = [(status, part) for status, cells in marked.items() for part in regions_in(cells, levels)]
     found.sort(key=lambda pair: (pair[0] != POSITIVE, -marks.probability[pair[1].box][pair[1].mask].max()))

@@ -56,7 +56,8 @@ class Slide(Layout):
     """`read_level` takes a level, and a corner and size in its pixels; it returns RGBA, clear where unscanned.
 
     `colour.calibrated` finds the rest. `read` turns `white`, the colour of bare glass, into white, and multiplies
-    optical densities by `gamma`. `black_filler` says that what was not scanned is painted black.
+    optical densities by `gamma`. `black_filler` says that what was not scanned is painted black. `origin_px` is where
+    the scanned area starts in the file, whose corner other programs count from.
     """
 
     downsamples: Sequence[float]
@@ -66,6 +67,7 @@ class Slide(Layout):
     black_filler: bool = False
     gamma: float = 1.0
     channels_exchanged: bool = False
+    origin_px: tuple[int, int] = (0, 0)
 
     @functools.cached_property
     def to_srgb(self) -> ImageCms.ImageCmsTransform | None:

@@ -25,6 +25,7 @@ _ADVICE = {
     Kind.FOLD: "of the tissue is folded; look at it yourself",
     Kind.NOT_HE: "of the tissue does not have the colours of H&E; check the stain, and how the file was converted",
     Kind.MISSING: "of the tissue is missing from the file; convert or scan the slide again",
+    Kind.NOT_MAPPED: "of the tissue lies beyond the map that was given; run its model on all of the tissue",
 }
 
 
@@ -77,6 +78,7 @@ def quality_of(scanned: Scan, tissue: Tissue, slide: Slide) -> SlideQuality:
         fold_mm2=round(areas[Kind.FOLD], 3),
         not_he_mm2=round(areas[Kind.NOT_HE], 3),
         missing_mm2=round(areas[Kind.MISSING], 3),
+        not_mapped_mm2=round(areas[Kind.NOT_MAPPED], 3),
         gamma=slide.gamma,
         unlike_training=unlike,
         white=slide.white,

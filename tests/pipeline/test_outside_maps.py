@@ -76,7 +76,7 @@ def test_reports_name_its_origin_and_quote_nothing_of_ours(outside):
     )
     for text in texts:
         assert "came from outside" in text
-        assert not any(words in text for words in ("cross-validation it found", "suspicion is"))
+        assert not any(words in text for words in ("cross-validation it found", "suspicion is", "4 mm around"))
 
 
 def test_a_review_keeps_the_map_and_eval_scores_it(outside, given, tmp_path):

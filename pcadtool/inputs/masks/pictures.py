@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,8 @@ from pcadtool.errors import InputError
 from pcadtool.geometry import Array
 from pcadtool.inputs import limits
 
+# Pillow reports damage as OSError or SyntaxError, tifffile as ValueError and its codecs as RuntimeError.
+DAMAGE = (OSError, SyntaxError, RuntimeError, ValueError, IndexError, struct.error, Image.DecompressionBombError)
 _PROPORTION_TOLERANCE = 0.02
 _MAX_TIFF_PIXELS = 2**36
 _MAX_LABELS = 16  # more values than these are soft edges
@@ -33,6 +36,13 @@ class Picture(NamedTuple):
 
 def read_picture(path: Path, size: Array, shape: Sequence[int]) -> Picture:
     """Return the value at the centre of each pixel of `shape`, in which the slide measures `size` (rows, columns)."""
+    samples, lossy, enlarge = sample_picture(path, size, shape)
+    values, coloured = _labels(samples, lossy)
+    return Picture(values[enlarge], coloured)
+
+
+def sample_picture(source: Path | Array, size: Array, shape: Sequence[int]) -> tuple[Array, bool, tuple[Array, ...]]:
+    """Return the (row, column, channel) that `shape` needs, whether they are lossy, and the index that spreads them."""
     enlarge: list[Array] = []
 
     def sampler(*pixels: int) -> tuple[Array, Array]:
@@ -46,9 +56,13 @@ def read_picture(path: Path, size: Array, shape: Sequence[int]) -> Picture:
             enlarge.append(inverse)
         return wanted[0], wanted[1]
 
-    samples, lossy = (_sample_tiff if path.suffix.lower() in (".tif", ".tiff") else _sample_plain)(path, sampler)
-    values, coloured = _labels(samples, lossy)
-    return Picture(values[np.ix_(*enlarge)], coloured)
+    if isinstance(source, np.ndarray):
+        samples, lossy = np.atleast_3d(source[np.ix_(*sampler(*source.shape[:2]))]), False
+    else:
+        samples, lossy = (_sample_tiff if source.suffix.lower() in (".tif", ".tiff") else _sample_plain)(
+            source, sampler
+        )
+    return samples, lossy, np.ix_(*enlarge)
 
 
 def _sample_tiff(path: Path, sampler: Sampler) -> tuple[Array, bool]:

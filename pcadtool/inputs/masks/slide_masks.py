@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import struct
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from pcadtool.errors import InputError, reason
 from pcadtool.geometry import Array, Grid, Volume
@@ -16,14 +14,11 @@ from pcadtool.inputs.masks.files import naming, read_segments
 from pcadtool.inputs.masks.geojson import Shape, paint, paint_lesions, read_shapes
 from pcadtool.inputs.masks.meaning import read_values
 from pcadtool.inputs.masks.on_tissue import tissue_inside
-from pcadtool.inputs.masks.pictures import read_picture
+from pcadtool.inputs.masks.pictures import DAMAGE, read_picture
 from pcadtool.inputs.masks.references import lesion_segments, merge
 from pcadtool.inputs.masks.segment import LesionMask
 from pcadtool.inputs.masks.words import Meaning, named_meaning
 from pcadtool.slides.slide import Layout
-
-# Pillow reports damage as OSError or SyntaxError, tifffile as ValueError and its codecs as RuntimeError.
-_DAMAGE = (OSError, SyntaxError, RuntimeError, ValueError, IndexError, struct.error, Image.DecompressionBombError)
 
 
 def is_geojson(path: Path) -> bool:
@@ -115,5 +110,5 @@ def _reading(path: Path) -> Iterator[None]:
             yield
         except FileNotFoundError as error:
             raise InputError("there is no such file; correct the path") from error
-        except _DAMAGE as error:
+        except DAMAGE as error:
             raise InputError(f"it is not a readable mask ({reason(error)}); give a picture, GeoJSON or SEG") from error

@@ -138,7 +138,8 @@ def _open_with_openslide(path: Path) -> Slide:
 
     placed = matrix_grid(levels[0]) if levels else None
     profile = source.color_profile.tobytes() if source.color_profile else None
-    return Slide((width, height), (across, down), placed, source.level_downsamples, read_level, profile)
+    layout = (width, height), (across, down), placed
+    return Slide(*layout, source.level_downsamples, read_level, profile, origin_px=(left, top))
 
 
 def _dicom_planes(levels: Sequence[Dataset]) -> int:

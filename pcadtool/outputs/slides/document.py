@@ -37,6 +37,7 @@ def document(result: SlideResult) -> Document:
             Chapter(f"{findings.unit.capitalize()}s", cores),
             Chapter("", [wording.comment(result.statements.overall)]),
             Chapter("Notes", [findings.count_note, *(findings.quality.warnings if findings.quality else ())]),
+            Chapter("", result.provenance.from_outside),
             Chapter("", [Illustration(lambda: overview(result), _CAPTION)] if result.images else [], printed_only=True),
             Chapter("", signed or ["These findings are a model's. A negative result does not exclude cancer."]),
         ],

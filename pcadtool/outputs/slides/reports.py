@@ -162,6 +162,7 @@ def _slide_group(result: SlideResult, context: SlideContext) -> Any:
         f"Biopsy site: {site}." if site else "",
         findings.count_note,
         *computed(findings.quality).warnings,
+        *result.provenance.from_outside,
         "The model gives no Gleason score.",
         context.provenance.notice,
     )

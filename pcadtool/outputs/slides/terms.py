@@ -39,6 +39,7 @@ FAULT_COLOURS = {
     Kind.FOLD: (0, 150, 60),
     Kind.NOT_HE: (130,) * 3,
     Kind.MISSING: (150, 90, 20),
+    Kind.NOT_MAPPED: (120, 60, 200),
 }
 
 _MODIFIERS = {
