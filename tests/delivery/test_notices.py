@@ -2,6 +2,7 @@
 
 import shutil
 
+import pydicom
 import pytest
 from pydicom import uid
 
@@ -10,10 +11,10 @@ from pcadtool.delivery.kinds import FORMS
 from pcadtool.inputs.cases import find_cases
 from pcadtool.pipeline.job import FAILED, HELD_BACK, SHARED_IMAGES, Outcome
 from pcadtool.store.marks import mark_current, mark_out_of_date
-from tests.delivery.test_forms import assert_valid, items
+from tests.delivery.test_forms import assert_valid, items, slide_folder  # noqa: F401
 from tests.support import exports as x
 from tests.support.archive import Pacs
-from tests.support.running import call, run, write_study
+from tests.support.running import call, detect, run, write_study
 
 FAILURE = Outcome("", FAILED, "there is no ADC map in /data/Doe/mri; export it", cause="input")
 
@@ -121,3 +122,21 @@ def test_there_is_none_for_images_that_two_patients_claim_or_that_are_not_dicom(
     assert post(study, tmp_path, Outcome("", FAILED, SHARED_IMAGES, cause="input")) is None
     assert post(slide_path, tmp_path) is None
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_a_dicom_slide_gets_a_notice_until_that_slide_is_analysed(slide_folder, tmp_path):  # noqa: F811
+    (tmp_path / "in").mkdir()
+    for path in slide_folder.glob("slide-*.dcm"):
+        level = pydicom.dcmread(path)
+        level.Manufacturer = "A scanner"
+        level.save_as(tmp_path / "in" / path.name)
+    notice = post(tmp_path / "in", tmp_path / "out")
+    with Pacs() as pacs:
+        archive = Archive.parse(pacs.target, ["sr"])
+        archive.deliver(notice)
+        (told,) = pacs.stored
+        assert (told.PatientID, told.StudyInstanceUID) == ("P1", level.StudyInstanceUID)
+        assert any(level.SeriesInstanceUID in content.get("TextValue", "") for content in items(told))
+        delivery = archive.deliver(detect(tmp_path / "in", tmp_path / "out").folder)
+    assert delivery.superseded.keys() == {told.SOPInstanceUID}
