@@ -1,6 +1,7 @@
-"""Outlines as text, arrays as a file, and the reviews of schema 2."""
+"""Outlines as text, arrays as a file, and the reviews that releases have stored."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,9 @@ from hypothesis.extra import numpy as arrays_of
 from pcadtool.errors import InputError
 from pcadtool.results import arrays, serial
 from pcadtool.results.outlines import mask_of, runs_of
+from tests.support.running import results, run
 
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 QUICK = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 SHAPES = arrays_of.array_shapes(min_dims=3, max_dims=3, max_side=5)
 
@@ -38,7 +41,7 @@ def test_an_array_comes_back_bit_for_bit(array):
 
 def test_a_review_that_numbered_its_lesions_anew_opens_with_the_numbers_last_signed():
     """A scored lesion 3 of three. B dropped lesion 1 and scored lesion 2. C signed what was left as it was."""
-    content = json.loads((Path(__file__).parents[2] / "fixtures/result-2-reviewed/findings.json").read_text())
+    content = json.loads((FIXTURES / "result-2-reviewed/findings.json").read_text())
     review, (one,) = content["review"], content["lesions"]
     blank = {name: review[name] for name in ("organisation", "signed_at", "dropped", "outlines", "gleason")}
     first, second = blank | {"categories": {"3": 5}}, blank | {"dropped": [1], "categories": {"2": 2}}
@@ -56,3 +59,16 @@ def test_a_review_that_numbered_its_lesions_anew_opens_with_the_numbers_last_sig
     assert [(x.volume_ml, x.number) for x in record.review.model.lesions] == [(1, 3), (2, 1), (3, 2)]
     assert [(x.number, x.status) for x in record.findings.lesions] == [(1, "negative"), (2, "positive")]
     assert serial.decode(serial.encode(record)).review == record.review
+
+
+def test_stored_edits_and_a_stored_review_need_no_input(tmp_path):
+    """The signed sample is the unsigned one with the stored edits."""
+    for name in ("result-3", "result-3-reviewed"):
+        shutil.copytree(FIXTURES / name, tmp_path / name / "c0")
+    assert run("review", tmp_path / "result-3/c0", "--edits", FIXTURES / "edits-2.json").status == 0
+    assert run("review", tmp_path / "result-3-reviewed/c0", "--reader", "Roe", "--plan", "transrectal").status == 0
+    for name in ("result-3", "result-3-reviewed"):
+        ((_, findings),) = results(tmp_path / name)
+        found = [(x["number"], x["side"], x["origin"], x["category"]) for x in findings["lesions"]]
+        assert found == [(1, "left", "model", 4), (9, "right", "drawn", 2)]
+        assert findings["review"]["statements"]["overall"]["authors"]["nodes"]["reader"] == "First^Reader"

@@ -18,6 +18,7 @@ from pcadtool.results.slides import SlideFindings
 
 OF_MRI = ("sections", "kinetics", "secondary_capture", "plan", "export", "psa", "age", "treated")
 OF_SLIDES = ("biopsy_site", "cores", "export")
+_OF_THE_OTHER_KIND = {"MRI": ("mpp",), "slides": ("zones", "cohort_zones")}
 
 
 def as_stored(job: Job, record: AnyRecord) -> Job:
@@ -43,7 +44,7 @@ def for_review(job: Job, given: Collection[str], record: AnyRecord, case: Case |
     row = {name: cell for name, cell in _cells(case).items() if name in own and cell not in (None, "")} if case else {}
     for name in given:
         option, value = f"--{name.replace('_', '-')}", getattr(job, name, None)
-        if name in (*OF_MRI, *OF_SLIDES, *["zones", "cohort_zones"] * (kind != "MRI")) and name not in own:
+        if name in (*OF_MRI, *OF_SLIDES, *_OF_THE_OTHER_KIND[kind]) and name not in own:
             raise UsageError(f"{option} is not for {kind}; leave it out")
         if name == "export" and kind == "slides" and set(job.export) - {"pdf"}:
             raise UsageError("a slide has no such export; give --export pdf, or leave it out")
