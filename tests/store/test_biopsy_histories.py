@@ -33,7 +33,10 @@ class History:
         self.missing, self.retired = set(), set()  # pairs of patient and slide
 
     def play(self, rng):
-        self.detect({"benign-1": ("A", False), "benign-2": ("B", False), "cancer": (rng.choice("AB"), False)}, None)
+        cohort = {"benign-1": ("A", False), "benign-2": ("B", False), "cancer": (rng.choice("AB"), False)}
+        for interrupt in (4, None):  # just before the cancer
+            self.detect(cohort, interrupt)
+            self.combine(rng.choice(GIVEN), 0)
         events = ["detect"] * 3 + ["interrupt"] * 2 + ["retire"] * 2 + ["sign", "move"]
         for event in rng.sample(events, len(events)):
             names, pick = rng.sample(list(SLIDES), rng.randint(1, 3)), rng.randrange(12)
