@@ -136,7 +136,7 @@ class History:
         counted = {one["case"] for one in report["slides"] if one["counted"]}
         assert {self.owners[name] for name in counted} <= {patient}, "it rests on images that are another's"
         if "no cancer detected" in conclusion:
-            assert self.owners["cancer"] != patient
+            assert self.owners.get("cancer") != patient
             assert not [case for case in self.missing if case[0] == patient]
         self.seen[conclusion.split()[0].rstrip(":")] += 1
 
