@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from pcadtool.errors import InputError
 from pcadtool.geometry import Array, Volume
+from pcadtool.inputs.dicom.copied import DICOM_DAMAGE
 from pcadtool.inputs.dicom.tiled import matrix_pixels
 from pcadtool.inputs.volumes.files import read_volume_file
 from pcadtool.mri.filters import CONNECTIVITY_26
@@ -19,7 +20,6 @@ from pcadtool.results.headers import matrix_grid
 from pcadtool.results.mri import MriFindings, MriMaps
 from pcadtool.results.provenance import Provenance
 from pcadtool.results.review import REVIEWED_LESIONS
-from pcadtool.store.stored import DAMAGE
 
 
 def mri_maps(folder: Path, findings: MriFindings, provenance: Provenance, *, reviewed: bool) -> MriMaps:
@@ -63,5 +63,5 @@ def slide_map(folder: Path) -> Volume:
     try:
         dataset = pydicom.dcmread(folder / "probability.dcm")
         return Volume(matrix_pixels(dataset), matrix_grid(dataset))
-    except DAMAGE as error:
+    except DICOM_DAMAGE as error:
         raise InputError(f"{folder / 'probability.dcm'} is missing or damaged; run `detect` again") from error

@@ -14,11 +14,10 @@ from typing import TypeVar
 import msgspec
 import pydicom
 from pydicom import Dataset
-from pydicom.errors import InvalidDicomError
 
 from pcadtool.errors import InputError, reason
 from pcadtool.inputs.dicom import headers
-from pcadtool.inputs.dicom.copied import dataset_of
+from pcadtool.inputs.dicom.copied import DICOM_DAMAGE, dataset_of
 from pcadtool.inputs.files.listing import File
 from pcadtool.inputs.volumes.files import read_volume_file
 from pcadtool.results import mri_data, serial
@@ -36,7 +35,6 @@ from pcadtool.store.marks import out_of_date
 
 _SLIDE_SEQUENCES = ["SpecimenDescriptionSequence", "ReferencedSeriesSequence"]
 Detection = TypeVar("Detection", MriResult, SlideResult)
-DAMAGE = (OSError, InvalidDicomError, EOFError, ValueError, AttributeError, IndexError)  # as pydicom reports it
 
 
 class _Head(msgspec.Struct):
@@ -164,7 +162,7 @@ def read_header(folder: Path, manifest: Manifest | None = None) -> Dataset | Non
     if manifest is None:
         return None
     for name in sorted((name for name in manifest.files if name.endswith(".dcm")), key=lambda n: n != "lesions.dcm"):
-        with contextlib.suppress(InputError, *DAMAGE):  # each of them says the same
+        with contextlib.suppress(InputError, *DICOM_DAMAGE):  # each of them says the same
             header = dataset_of(headers.read_header(File.at(str(folder / name))))
             if manifest.identity is None and "findings.geojson" in manifest.files:
                 header.update(

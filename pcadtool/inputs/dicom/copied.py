@@ -6,6 +6,7 @@ import math
 
 from pydicom import DataElement, Dataset, config, valuerep
 from pydicom.datadict import dictionary_has_tag, dictionary_VR
+from pydicom.errors import InvalidDicomError
 
 from pcadtool.inputs.dicom.attributes import Attributes
 from pcadtool.inputs.dicom.headers import Elements, Header
@@ -18,6 +19,7 @@ _GROUPS = (0x0008, 0x0010, 0x0012, 0x0020, 0x0028)
 _PATIENT_POSITION = 0x0018_5100
 _DEIDENTIFICATION_CODES = 0x0012_0064
 _CHARACTER_SET = TAGS["SpecificCharacterSet"][0]
+DICOM_DAMAGE = (OSError, InvalidDicomError, EOFError, ValueError, AttributeError, IndexError)  # as pydicom reports it
 
 
 def dataset_of(header: Header) -> Dataset:
