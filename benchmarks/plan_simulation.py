@@ -1,4 +1,4 @@
-"""Simulate biopsies of real lesions: `python -m benchmarks.plan_simulation DATA docs/planning.md`.
+"""Simulate biopsies of real lesions: `python -m benchmarks.plan_simulation DATA docs/plan-accuracy.md`.
 
 The planner sees a disturbed outline of each lesion, and its cores are then misplaced many times over.
 Every third gland is kept for tuning, the planner's and the disturbance's alike.
