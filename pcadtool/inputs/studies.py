@@ -27,6 +27,7 @@ from pcadtool.inputs.dicom.roles import (
 from pcadtool.inputs.dicom.selection import choose_in, fitted_stacks, high_b_stack
 from pcadtool.inputs.dicom.series import Series, read_series
 from pcadtool.inputs.dicom.stacks import read_trace, read_volume, stack_of
+from pcadtool.inputs.dicom.views import for_the_reader
 from pcadtool.inputs.files.identity import DicomStudy
 from pcadtool.inputs.scanner import scanner_of_image, scanner_of_volume
 from pcadtool.inputs.volumes.dwi import read_dwi_file
@@ -114,6 +115,7 @@ def _from_dicom(
     )
     images = Study(volumes["t2w"], volumes.get("adc"), volumes.get("hbv"), _read_dwi(choice.dwi), unrelated, sources)
     images = replace(images, scanner=scanner_of_image(choice.roles["t2w"].attributes))
+    images = replace(images, for_the_reader=for_the_reader(choice.series) if diffusion else ())
     images, used = _with_extras(replace(images, acquisitions=acquisitions_of(choice)), choice.series, extras)
     if used:
         check_one_examination([choice.roles["t2w"], *used], choice.series)

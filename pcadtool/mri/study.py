@@ -55,6 +55,8 @@ class Study:
         What each image was read from, for the record and for messages.
     dynamic, spoiled, echoes
         Read only on request. `echoes` is by echo time in ms.
+    for_the_reader
+        The UID and size of each series that may be shown and is not analysed. One that comes late renews the result.
     """
 
     t2w: Volume | None = None
@@ -66,6 +68,7 @@ class Study:
     dynamic: Dynamic | None = None
     spoiled: tuple[SpoiledImage, ...] = ()
     echoes: dict[float, Volume] = field(default_factory=dict)
+    for_the_reader: tuple[tuple[str, int], ...] = ()
     acquisitions: dict[str, Acquisition] = field(default_factory=dict)  # by role
     scanner: Scanner | None = None
 

@@ -237,7 +237,7 @@ def reading_of(
     elif "detector" in used:
         used["detector"] = at_threshold(used["detector"], settings.threshold)
     digests = {role: model.sha256 for role, model in used.items()}
-    facts = [identity, evidence.listed_patient, digests, settings, study.sources, study.timings]
+    facts = [identity, evidence.listed_patient, digests, settings, study.sources, study.timings, study.for_the_reader]
     others = [volume for volume in (*study.volumes, mask) if volume not in images]
     digest = fingerprint([facts, source and source.copied, evidence.placed], others)
     provenance = Provenance(

@@ -21,7 +21,7 @@ def images_of(study: Study, files: DicomStudy | None, prepared: Prepared, zones:
     grids = tuple(image.grid for image in (study.adc, study.hbv, *list(study.dwi.values())[:1]) if image)
     images = MriImages(t2w=study.t2w, adc=prepared.images["adc"], hbv=prepared.images["hbv"], input_grids=grids)
     notes: list[str] = []
-    if files is None:
+    if files is None or not study.for_the_reader:
         return images, notes
     others = OtherSeries(files, study.sources["t2w"].series_uids)
     for name in PLANES:

@@ -18,7 +18,8 @@ def datasets():
 
 
 def test_a_result_keeps_the_other_planes_and_the_enhancement_in_place(datasets, tmp_path):
-    folder, findings = detect(write_study([*datasets, *scans.dce(PHANTOM)], tmp_path / "in"), tmp_path / "out")
+    detect(write_study(datasets, tmp_path / "in"), tmp_path / "out")
+    folder, findings = detect(write_study(scans.dce(PHANTOM), tmp_path / "in"), tmp_path / "out")  # it comes late
     images, target_mm = (
         stored.with_images(stored.load_detection(folder)).images,
         findings["lesions"][0]["target_lps_mm"],

@@ -18,6 +18,12 @@ PLANES = ("sagittal", "coronal")
 _INTERVAL_S = 12.0  # PI-RADS asks for phases at most 15 s apart, and reading more takes longer than the detection
 
 
+def for_the_reader(series: Sequence[Series]) -> tuple[tuple[str, int], ...]:
+    """Return the UID and the number of images of each series that could be shown."""
+    shown = {(SeriesKind.GRADIENT_ECHO, "axial"), *((SeriesKind.T2W, plane) for plane in PLANES)}
+    return tuple((s.uid, len(s.frames) + s.unread_files) for s in series if (s.kind, s.orientation) in shown)
+
+
 class OtherSeries:
     """Each method returns None if the study has no such series, and raises if it has one that cannot be used."""
 
