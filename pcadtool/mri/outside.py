@@ -16,6 +16,7 @@ from pcadtool.mri.findings import Analysis, analyse, report_grid
 from pcadtool.mri.prepare import Prepared
 
 MAX_LESIONS = 50
+_MAX_PEAK_MM3 = 10_000  # anything larger below the threshold is the map's background
 
 
 class OutsideMap(NamedTuple):
@@ -49,7 +50,11 @@ def _weaker(probability: Volume, zones: Volume, threshold: float) -> list[Candid
     """Return the peaks around the gland that miss the threshold, and stand apart from the lesions."""
     around = probability.resample(report_grid(zones), nearest=True)
     near_lesions = ndimage.maximum_filter(probability.array >= threshold, 3)
-    found = (one for one in find_candidates(around, threshold) if one.probability < threshold)
+    found = (
+        one
+        for one in find_candidates(around, threshold)
+        if one.probability < threshold and one.mask.sum() * around.grid.voxel_mm3 <= _MAX_PEAK_MM3
+    )
     placed = (replace(one, mask=around.with_array(one.mask).resample(probability.grid).array > 0) for one in found)
     return [one for one in placed if not near_lesions[one.mask].any()]
 
