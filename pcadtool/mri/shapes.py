@@ -14,7 +14,7 @@ _CONTACT_MM = 1.0  # a lesion so near the gland's outline touches it; the outlin
 def longest_diameter_mm(mask: Volume) -> float:
     """Return the greatest distance between two voxel centres in 3D, plus one pixel."""
     mask = mask.crop(bounding_box(mask.array))
-    points_mm = (np.argwhere(_rim(mask.array)) * mask.grid.spacing_mm).astype(np.float32)
+    points_mm = (np.argwhere(_corners(mask.array)) * mask.grid.spacing_mm).astype(np.float32)
     squares = (points_mm**2).sum(axis=1)
     longest = max(
         (squares[start : start + 500, None] + squares - 2 * points_mm[start : start + 500] @ points_mm.T).max()
@@ -63,3 +63,10 @@ def gland_extents_mm(gland: Volume) -> tuple[float, float, float]:
 
 def _rim(mask: Array) -> Array:
     return np.asarray(mask & ~ndimage.binary_erosion(mask, _IN_PLANE))
+
+
+def _corners(mask: Array) -> Array:
+    """Return the voxels that end their line along every axis. The two that lie furthest apart are among them."""
+    counts = (mask.cumsum(axis) for axis in range(mask.ndim))
+    ends = [(count == 1) | (count == count.take([-1], axis)) for axis, count in enumerate(counts)]
+    return np.asarray(mask & np.all(ends, axis=0))

@@ -8,8 +8,11 @@ import tifffile
 from PIL import Image
 
 import pcadtool
-from pcadtool.demo.slide import CORES_PX, SIZE_PX
+from pcadtool.demo.slide import CORES_PX, SIZE_PX, slide_pixels
 from pcadtool.inputs.probability.slides import read_heat_map
+from pcadtool.models.loader import bundled_model
+from pcadtool.slides.colour import calibrated
+from pcadtool.slides.findings import examine
 from pcadtool.slides.scan import CELL_UM
 from tests.slides.support import slide_of
 from tests.support.running import assert_valid_dicom, detect, run
@@ -62,6 +65,7 @@ def test_wsinfers_table_gives_the_regions_and_goes_through_review_eval_and_combi
         assert done.status == 0, done.err
     (row,) = csv.DictReader((tmp_path / "scores/cases.csv").read_text(encoding="utf-8-sig").splitlines())
     assert float(row["score"]) == pytest.approx(0.8)
+    assert "came from outside" in next(tmp_path.glob("patients/*/patient.html")).read_text()
     for name in ("report.html", "report.txt"):
         text = (folder / name).read_text()
         assert ("came from outside" in text, "cross-validation" in text) == (True, False)
@@ -71,6 +75,13 @@ def test_tissue_beyond_the_map_is_not_assessed(slide_path, tmp_path):
     result = pcadtool.detect(slide_path, probability=write_table(tmp_path / "map.csv", CORES_PX[1:]), threshold=0.9)
     assert [(s.status, s.faults) for s in result.sections] == [("not assessed", ("beyond the map",)), ("negative", ())]
     assert result.findings.status == "not assessed"
+
+
+def test_the_threshold_works_for_our_own_model():
+    slide, thumbnail = calibrated(slide_of(slide_pixels()[200:1000, 3000:4600], 1.0))
+    model = bundled_model("slide-default")
+    usual, strict = (examine(slide, thumbnail, model, threshold=level).findings for level in (None, 1.0))
+    assert (usual.status, strict.status, strict.threshold) == ("positive", "equivocal", 1.0)
 
 
 def test_another_slides_map_is_refused(slide_path):
