@@ -18,6 +18,7 @@ from pcadtool.mri.shapes import axial_diameter_mm, capsular_contact_mm, longest_
 from pcadtool.results.mri import ZONE_NAMES, Kinetics, Lesion, Suspicion
 from pcadtool.results.terms import Point
 
+_BESIDE_GLAND_MM = 8.0  # twice as far as our own models search
 _ONE_SIDED_SHARE = 0.75
 INTERMEDIATE_FROM, HIGH_FROM = 0.35, 0.55  # a lesion's peak probability
 _KINETIC_MAPS = {
@@ -59,9 +60,11 @@ def measure_lesion(number: int, mask: Array, measures: Measures) -> Lesion:
     probability, zones, adc, section_map = measures.probability, measures.zones, measures.adc, measures.section_map
     outline, peak = zones.with_array(mask), float(probability.array[mask].max())
     in_zone = np.bincount(zones.array[mask], minlength=3)[1:]
+    apart_mm = 0.0
     if not in_zone.any():
         distance_mm = ndimage.distance_transform_edt(~mask, zones.grid.spacing_mm)
         in_zone = np.array([-distance_mm[zones.array == zone].min(initial=np.inf) for zone in ZONE_NAMES])
+        apart_mm = -float(in_zone.max())
     left_share, measured = section_map.left[mask].mean(), adc[mask & (adc > 0)]
     return Lesion(
         number=number,
@@ -71,6 +74,7 @@ def measure_lesion(number: int, mask: Array, measures: Measures) -> Lesion:
         longest_diameter_mm=round(longest_diameter_mm(outline), 1),
         axial_diameter_mm=round(axial_diameter_mm(outline), 1),
         capsular_contact_mm=round(capsular_contact_mm(outline, zones.array > 0), 1),
+        beyond_gland_mm=round(apart_mm) if apart_mm > _BESIDE_GLAND_MM else None,
         adc_mean_um2_s=round(float(measured.mean())) if measured.size else None,
         adc_p10_um2_s=round(float(np.percentile(measured, 10))) if measured.size else None,
         zone=ZONE_NAMES[int(in_zone.argmax()) + 1],

@@ -109,6 +109,8 @@ class Lesion:
         In 3D, and within one slice.
     capsular_contact_mm
         Along the gland's outline, in the slice where it is longest.
+    beyond_gland_mm
+        How far it lies from the gland, if far: a map from outside may mark anything. Zone and sections are the nearest.
     series_number, image_number
         Of the T2w image that shows the target.
     origin
@@ -133,6 +135,7 @@ class Lesion:
     axial_diameter_mm: float | None = None
     adc_p10_um2_s: int | None = None
     capsular_contact_mm: float | None = None
+    beyond_gland_mm: int | None = None
     series_number: int | None = None
     image_number: int | None = None
     kinetics: Kinetics | None = None
@@ -271,6 +274,12 @@ class MriFindings:
         for reason in dict.fromkeys(section.reason for section in self.unassessed):
             names = ", ".join(section.name for section in self.unassessed if section.reason == reason)
             sentences.append(f"Not assessed ({reason}): {names}.")
+        sentences += [
+            f"Lesion {x.number} lies {x.beyond_gland_mm} mm outside the gland, and its zone and sections are only the "
+            f"nearest.{' No core is planned for it unless a reader gives it a category.' * (not x.category)}"
+            for x in self.lesions
+            if x.beyond_gland_mm
+        ]
         if self.gland and not self.gland.whole:
             sentences.append("The gland goes on beyond the images, so its size and its sections' levels are unsure.")
         missed = [
@@ -344,7 +353,8 @@ class MriMaps:
     def positive_labels(self, findings: MriFindings) -> Volume:
         """Return `lesion_labels` with only the lesions that a needle should go to."""
         labels = self.lesion_labels.array
-        return self.lesion_labels.with_array(labels * np.isin(labels, [x.number for x in findings.positive_lesions]))
+        targets = [x.number for x in findings.positive_lesions if x.category or not x.beyond_gland_mm]
+        return self.lesion_labels.with_array(labels * np.isin(labels, targets))
 
     def on_t2w(self, volume: Volume) -> Volume:
         """The voxels are the same, so interpolation could only add a halo of rounding errors."""

@@ -66,6 +66,17 @@ def test_lesions_are_the_maps_own_regions_and_it_is_published_as_it_is(outside, 
     assert_valid_dicom(outside.folder)
 
 
+def test_no_needle_goes_to_a_mark_far_from_the_gland_unless_a_reader_scores_it(outside, tmp_path):
+    result = pcadtool.load(outside.folder)
+    assert [bool(lesion.beyond_gland_mm) for lesion in result.lesions] == [False, True]
+    assert {core.lesion for core in result.findings.plan.cores} - {None} == {1}
+    assert {section.side for section in result.sections if section.status == "positive"} == {"right"}
+    assert "mm outside the gland" in (outside.folder / "report.txt").read_text()
+    folder = shutil.copytree(outside.folder, tmp_path / outside.folder.name)
+    assert run("review", folder, "--reader", "Doe^Jane", "--category", "2=4").status == 0
+    assert {core.lesion for core in pcadtool.load(folder).findings.plan.cores} - {None} == {1, 2}
+
+
 def test_reports_name_its_origin_and_quote_nothing_of_ours(outside):
     findings = outside.findings
     assert (findings["threshold"], findings["risk"], findings["models"]["detector"]["method"]) == (0.5, None, "outside")

@@ -63,7 +63,7 @@ def decide(
             candidates.append(replace(outline, status=NEGATIVE))
     positive = [lesion for lesion in lesions if lesion.status == POSITIVE]
     index = max(positive, key=_rank, default=None)
-    sections = sections_with([lesion.number for lesion in positive])
+    sections = sections_with([lesion.number for lesion in positive if not lesion.beyond_gland_mm])
     categories = [lesion.category or 0 for lesion in lesions]
     category = statements.overall.category
     if lesions:  # an unscored lesion could be of any category
@@ -93,7 +93,7 @@ def _as_stated(lesion: Lesion, stated: AboutLesion) -> Lesion:
 def _rank(lesion: Lesion) -> tuple[float, ...]:
     """PI-RADS takes the highest category, then extension, then size. Unscored lesions go by the model's probability."""
     size = lesion.volume_ml if lesion.category else round(lesion.probability, 5)
-    return lesion.category or 0, lesion.extension == "present", size
+    return lesion.category or 0, not lesion.beyond_gland_mm, lesion.extension == "present", size
 
 
 def _conclusion(
