@@ -172,7 +172,9 @@ def test_choices_are_neither_brought_back_nor_lost_nor_saved_under_one_name(two,
         assert not page.is_visible("#command")
         assert viewer.save(tmp_path) != abandoned
         assert abandoned.name not in viewer.text("#command")
+        viewer.press(1, "show")
         viewer.drawn(LOOP)
+        assert max(viewer.outline()) > 2, "far from the chosen lesion, a loop is a new one"
         page.reload()
         assert asked == ["beforeunload"]
         abandoned_choices_stay_away(viewer, tmp_path)
@@ -201,6 +203,9 @@ def test_the_category_on_the_page_is_the_one_that_is_signed(two, tmp_path):
         page.click("#save-edits")
         assert not page.is_visible("#command"), "half a score would be lost"
         viewer.score(2, t2w=2)
+        page.focus("[data-lesion='2'] [data-field=dwi]")
+        page.hover("[data-image=adc] svg")
+        page.keyboard.press("ArrowDown")  # meant for the slices
         page.fill("[data-edit='overall.comment']", comment)
         page.select_option("[data-edit='overall.nodes']", '"absent"')
         viewer.sign(tmp_path)

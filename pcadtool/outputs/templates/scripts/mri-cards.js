@@ -13,6 +13,8 @@ const studyCategory = one("[data-edit='overall.category']");
 
 const field = (card, name) => one(`[data-field=${name}]`, card);
 const chosenIn = (card, name) => JSON.parse(field(card, name).value || "null");
+/** Say whether the zone that came with the page was measured on this very outline. */
+const isMeasured = (lesion) => !isRedrawn(lesion) && !lesion.facts.stated.zone;
 
 function newCard({ facts, number }) {
   const card = one("#card").content.firstElementChild.cloneNode(true);
@@ -55,7 +57,7 @@ function newCard({ facts, number }) {
 function judged(lesion, card) {
   const [t2w, dwi, dce] = ["t2w", "dwi", "dce"].map((name) => chosenIn(card, name));
   const scores = t2w && dwi ? { dce, dwi: dwi === "inadequate" ? null : dwi, t2w } : null;
-  const measuredZone = isRedrawn(lesion) ? mainZone(lesion) : lesion.facts.zone;
+  const measuredZone = isMeasured(lesion) ? lesion.facts.zone : mainZone(lesion);
   const zone = chosenIn(card, "zone") ?? measuredZone;
   const [derived, dominant] = (scores && study.categories[[zone, t2w, scores.dwi, dce].map(String).join(" ")]) ?? [];
   const problems = {
@@ -76,7 +78,7 @@ function statementsOf(lesion, card, judgement) {
   const isAsStated = facts.stated.outline && !isRedrawn(lesion);
   const outline = isAsStated ? facts.stated.outline : isModels(lesion) ? null : runsOf(lesion.voxels);
   // Signing measures a new outline's zone again, which must not change the category that the reader saw.
-  const zone = scores && isRedrawn(lesion) ? judgement.zone : chosenIn(card, "zone");
+  const zone = scores && !isMeasured(lesion) ? judgement.zone : chosenIn(card, "zone");
   return { kept, outline, zone, scores, category, extension };
 }
 

@@ -1,7 +1,7 @@
 // The DCE: the phase that its panel shows, and the chosen lesion's curve beside that of the rest of its zone.
 import { one } from "./dom.js";
 import { shape } from "./mri-marks.js";
-import { lesionOf, lesions, mainZone, pointsOf } from "./mri-outlines.js";
+import { lesionOf, lesions, mainZone, pointsOf, remembered } from "./mri-outlines.js";
 import { indexOf, study, toIndex, toPatient, valueAt, voxelAt } from "./mri-study.js";
 import { panels, view } from "./mri-view.js";
 
@@ -17,7 +17,7 @@ function phaseValues(phase) {
 
 function dceVoxels(lesion) {
   const { grid } = dcePanel.image;
-  return pointsOf(lesion).map((point) => voxelAt(grid, toIndex(grid, point)));
+  return remembered(lesion.voxels, "dce", () => pointsOf(lesion).map((point) => voxelAt(grid, toIndex(grid, point))));
 }
 
 /** Return the mean signal's rise over that before contrast, in per cent, or null if the DCE has none of the voxels. */

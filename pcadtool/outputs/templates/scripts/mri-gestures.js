@@ -1,7 +1,7 @@
 // Turn the mouse, the wheel, fingers, keys and the toolbar into moves and strokes.
 import { all, one } from "./dom.js";
 import { abandon, addLesion, lesions, redo, settle, undo } from "./mri-outlines.js";
-import { announce, plus, study, toIndex, voxelAt } from "./mri-study.js";
+import { announce, apart, plus, study, toIndex, voxelAt } from "./mri-study.js";
 import { brushRadiusMm, OUTLINING, TOOLS } from "./mri-tools.js";
 import {
   lookAt,
@@ -29,7 +29,6 @@ let [isWheelOurs, scrolledAt, wheelPx, overshoot] = [false, -Infinity, 0, 0];
 
 const chosenTool = () => one("[name=tool]:checked").value;
 const chooseTool = (name) => one(`[name=tool][value=${name}]`).click();
-const apart = (a, b) => Math.hypot(...plus(a, b, -1));
 
 function eventPlace(panel, event) {
   const { left, top, width, height } = panel.canvas.getBoundingClientRect();
@@ -71,7 +70,7 @@ function clickAt(point) {
 
 function pointTo(panel, place) {
   const radiusMm = ["brush", "erase"].includes(chosenTool()) && panel.plane === "axial" ? brushRadiusMm() : 0;
-  view.pointer = { plane: panel.plane, point: pointAt(panel, place), radiusMm, panel, place };
+  view.pointer = { panel, place, radiusMm, isDragging: Boolean(drag) };
   announce("view");
 }
 
@@ -107,6 +106,7 @@ function onPointerUp(panel, event) {
   drag?.end?.();
   drag = null;
   stopDrag();
+  if (view.pointer) view.pointer.isDragging = false;
 }
 
 /** The wheel is the images' only once the mouse was moved onto them, so a page that is being scrolled goes on. */
@@ -132,6 +132,8 @@ for (const panel of panels) {
   on("pointermove", (event) => onPointerMove(panel, event));
   on("pointerup", (event) => onPointerUp(panel, event));
   on("pointercancel", (event) => pointers.delete(event.pointerId) && stopDrag());
+  // Keys that are meant for the images must not change the score that was chosen last.
+  on("pointerenter", () => one("select:focus") && panel.figure.focus({ preventScroll: true }));
   on("pointerleave", () => {
     view.pointer = null;
     announce("view");

@@ -1,7 +1,7 @@
 // What lies over a panel's pixels: outlines with their numbers, the linked point, the ruler and the scale.
 import { one } from "./dom.js";
-import { lesions } from "./mri-outlines.js";
-import { indexOf, plus, study, toIndex, toPatient, voxelAt } from "./mri-study.js";
+import { lesions, remembered } from "./mri-outlines.js";
+import { apart, indexOf, plus, study, toIndex, toPatient, voxelAt } from "./mri-study.js";
 import { placeOf, sliceOf, view } from "./mri-view.js";
 
 /** Make an SVG element. */
@@ -12,17 +12,29 @@ export function shape(tag, attributes, ...children) {
   return made;
 }
 
+function cornersOf(voxels) {
+  const [least, most] = [[...study.grid.shape], [0, 0, 0]];
+  for (const voxel of voxels) {
+    indexOf(study.grid, voxel).forEach((value, axis) => {
+      least[axis] = Math.min(least[axis], value - 0.5);
+      most[axis] = Math.max(most[axis], value + 0.5);
+    });
+  }
+  return [0, 1, 2, 3, 4, 5, 6, 7].map((bits) => least.map((value, axis) => ((bits >> axis) & 1 ? most[axis] : value)));
+}
+
 /** Return the indices of the panel's own pixels, in its present slice, that lie in a lesion. */
-function cut(panel, { voxels }) {
+function cut(panel, voxels) {
   const slice = sliceOf(panel);
-  const indices = [...voxels].map((voxel) => indexOf(study.grid, voxel));
-  if (panel.grid === study.grid) return indices.filter((index) => index[0] === slice);
+  if (panel.grid === study.grid) {
+    const size = study.grid.shape[1] * study.grid.shape[2];
+    return [...voxels].filter((at) => Math.floor(at / size) === slice).map((at) => indexOf(study.grid, at));
+  }
   const [least, most] = [[...panel.grid.shape], [0, 0, 0]];
-  for (const index of indices) {
-    for (const [axis, value] of toIndex(panel.grid, toPatient(study.grid, index)).entries()) {
-      const reach = Math.max(...study.grid.spacing) / panel.grid.spacing[axis];
-      least[axis] = Math.min(least[axis], Math.floor(value - reach));
-      most[axis] = Math.max(most[axis], Math.ceil(value + reach));
+  for (const corner of cornersOf(voxels)) {
+    for (const [axis, value] of toIndex(panel.grid, toPatient(study.grid, corner)).entries()) {
+      least[axis] = Math.min(least[axis], Math.floor(value));
+      most[axis] = Math.max(most[axis], Math.ceil(value));
     }
   }
   const inside = [];
@@ -56,7 +68,10 @@ function outlineMarks(panel, side) {
   for (const lesion of lesions) {
     const isChosen = lesion.number === view.chosen;
     if (!lesion.listed && !lesion.facts.candidate && !isChosen) continue;
-    const pixels = cut(panel, lesion).map((index) => [index[panel.across], index[panel.down]]);
+    const [pixels, d] = remembered(lesion.voxels, `${panel.plane} ${sliceOf(panel)}`, () => {
+      const inside = cut(panel, lesion.voxels).map((index) => [index[panel.across], index[panel.down]]);
+      return [inside, edgePath(inside)];
+    });
     if (!pixels.length) continue;
     // The number stands on the side away from the middle, where it hides least of the gland.
     const places = pixels.map(([x, y]) => [origin[0] + x * scale[0], origin[1] + y * scale[1]]);
@@ -64,7 +79,7 @@ function outlineMarks(panel, side) {
     const [x, y] = places.reduce((best, place) => (outwards * place[0] > outwards * best[0] ? place : best));
     const kind = lesion.listed ? (lesion.facts.isUnlikely ? "unlikely" : "listed") : "unlisted";
     const number = shape("text", { x: x + outwards * (10 + scale[0] / 2), y }, lesion.number);
-    const path = shape("path", { transform, d: edgePath(pixels) });
+    const path = shape("path", { transform, d });
     marks.push(shape("g", { class: `outline ${kind} ${isChosen ? "chosen" : ""}` }, path, number));
   }
   return marks;
@@ -85,13 +100,13 @@ export function mark(panel) {
   marks.push(shape("text", { class: "scale", x: side - 10, y: side - 21 }, `${scaleMm} mm`));
   if (isHere(view.ruler)) {
     const { from, to } = view.ruler;
-    const [end, lengthMm] = [onPanel(to), Math.hypot(...plus(to, from, -1))];
+    const [end, lengthMm] = [onPanel(to), apart(to, from)];
     marks.push(shape("path", { class: "ruler", d: `M${onPanel(from)}L${end}` }));
     marks.push(shape("text", { class: "ruler", x: end[0], y: end[1] - 12 }, `${lengthMm.toFixed(1)} mm`));
   }
   if (isHere(view.loop)) marks.push(shape("polygon", { class: "ruler", points: view.loop.points.map(onPanel) }));
-  if (view.pointer?.plane === panel.plane) {
-    const [cx, cy] = onPanel(view.pointer.point);
+  if (view.pointer?.panel.plane === panel.plane) {
+    const [cx, cy] = view.pointer.place.map((share) => share * side);
     marks.push(shape("circle", { class: "pointer", cx, cy, r: view.pointer.radiusMm * perMm || 2 }));
   }
   panel.svg.replaceChildren(...marks);

@@ -22,6 +22,14 @@ export function runsOf(voxels) {
   return runs.join(" ");
 }
 
+const memories = new WeakMap();
+
+/** Work something out only once for a set of voxels. No set is changed after it is made. */
+export function remembered(voxels, what, compute) {
+  const memory = memories.get(voxels) ?? memories.set(voxels, {}).get(voxels);
+  return (memory[what] ??= compute());
+}
+
 const isWithin = (voxels, others) => voxels.size <= others.size && [...voxels].every((voxel) => others.has(voxel));
 export const isSame = (a, b) => a === b || (a.size === b.size && isWithin(a, b));
 
@@ -37,7 +45,8 @@ export const redoable = [];
 export const lesionOf = (number) => lesions.find((lesion) => lesion.number === number);
 export const holderOf = (voxel) => lesions.find((lesion) => lesion.listed && lesion.voxels.has(voxel));
 export const isRedrawn = (lesion) => !isSame(lesion.voxels, lesion.facts.voxels);
-export const pointsOf = (lesion) => [...lesion.voxels].map((at) => toPatient(study.grid, indexOf(study.grid, at)));
+export const pointsOf = ({ voxels }) =>
+  remembered(voxels, "points", () => [...voxels].map((at) => toPatient(study.grid, indexOf(study.grid, at))));
 
 /** Say whether signing the model's outline would give this one: it loses only what another lesion holds. */
 export const isModels = ({ voxels, facts }) =>

@@ -4,6 +4,7 @@ import { one } from "./dom.js";
 export const study = JSON.parse(one("#study").textContent);
 
 export const plus = (a, b, times = 1) => a.map((value, axis) => value + times * b[axis]);
+export const apart = (a, b) => Math.hypot(...plus(a, b, -1));
 export const clamp = (value, least, most) => Math.max(least, Math.min(value, most));
 const product = (vector, rows) => rows.reduce((sum, row, axis) => plus(sum, row, vector[axis]), [0, 0, 0]);
 

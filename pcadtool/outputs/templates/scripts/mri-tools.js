@@ -1,8 +1,10 @@
 // What a drag does. A tool takes the panel and the first place, and returns what to do on each move and at the end.
 import { one } from "./dom.js";
-import { addLesion, amend, holderOf, lesionOf, lesions, settle } from "./mri-outlines.js";
-import { announce, plus, study, voxelAt } from "./mri-study.js";
+import { addLesion, amend, holderOf, lesionOf, lesions, pointsOf, settle } from "./mri-outlines.js";
+import { announce, apart, plus, study, toIndex, voxelAt } from "./mri-study.js";
 import { indexAt, panBy, pointAt, sliceOf, view, windowBy } from "./mri-view.js";
+
+const REACH_MM = 8; // a stroke that starts further from every lesion is a new one
 
 export const brushRadiusMm = () => one("#brush").valueAsNumber / 2;
 
@@ -71,10 +73,14 @@ function eraseVoxels(voxels) {
   }
 }
 
-/** A stroke that starts inside a lesion is meant for that one, unless a new one is waiting for its outline. */
-function chooseUnder(index) {
-  if (lesionOf(view.chosen)?.voxels.size === 0 && lesionOf(view.chosen).listed) return;
-  view.chosen = holderOf(voxelAt(study.grid, index))?.number ?? view.chosen;
+/** Return the number of the lesion that a stroke from a point would add to, or null for a new one. */
+export function lesionFor(point) {
+  const chosen = lesionOf(view.chosen);
+  if (chosen?.listed && !chosen.voxels.size) return chosen.number;
+  const isNear = (lesion) => lesion?.listed && pointsOf(lesion).some((at) => apart(at, point) <= REACH_MM);
+  return (
+    (holderOf(voxelAt(study.grid, toIndex(study.grid, point))) ?? [chosen, ...lesions].find(isNear))?.number ?? null
+  );
 }
 
 const sweeping = (apply) => (panel, start) => {
@@ -82,7 +88,7 @@ const sweeping = (apply) => (panel, start) => {
     apply(sweptVoxels(indexAt(panel, from), indexAt(panel, to)));
     announce("stroke");
   };
-  chooseUnder(indexAt(panel, start));
+  view.chosen = lesionFor(pointAt(panel, start));
   move(start, start);
   return { move, end: settle };
 };
@@ -102,7 +108,7 @@ export const TOOLS = {
   },
   draw(panel, start) {
     const loop = [indexAt(panel, start)];
-    chooseUnder(loop[0]);
+    view.chosen = lesionFor(pointAt(panel, start));
     view.loop = { plane: panel.plane, slice: sliceOf(panel), points: [pointAt(panel, start)] };
     return {
       move(_, to) {

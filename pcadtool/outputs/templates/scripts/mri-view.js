@@ -2,7 +2,7 @@
 // A place in a panel is [x, y], from 0 to 1.
 import { all, one } from "./dom.js";
 import { isRedrawn, lesionOf, pointsOf } from "./mri-outlines.js";
-import { announce, clamp, plus, study, toIndex, toPatient } from "./mri-study.js";
+import { announce, apart, clamp, plus, study, toIndex, toPatient } from "./mri-study.js";
 
 const FIELD_RANGE_MM = [15, 240];
 // Every grid is upright: its indices grow to the head, the back and the patient's left.
@@ -96,8 +96,7 @@ export function showLesion(number) {
   if (isRedrawn(lesion) && lesion.voxels.size) {
     const points = pointsOf(lesion);
     const middle = points.reduce((sum, point) => plus(sum, point, 1 / points.length), [0, 0, 0]);
-    const away = (point) => Math.hypot(...plus(point, middle, -1));
-    target = points.reduce((best, point) => (away(point) < away(best) ? point : best));
+    target = points.reduce((best, point) => (apart(point, middle) < apart(best, middle) ? point : best));
   }
   const isOutOfSight = (panel) => placeOf(panel, toIndex(panel.grid, target)).some((at) => Math.abs(at - 0.5) > 0.42);
   if (panels.some(isOutOfSight)) view.centre = target;

@@ -8,17 +8,20 @@ import { mark } from "./mri-marks.js";
 import { lesionOf, redoable, undoable } from "./mri-outlines.js";
 import { paint } from "./mri-pixels.js";
 import { announce, study, valueAt, whenChanged } from "./mri-study.js";
+import { lesionFor } from "./mri-tools.js";
 import { panels, pointAt, sliceOf, view } from "./mri-view.js";
 
 let isWaiting = false;
 
 function showReadings() {
   const slice = sliceOf(panels[0]);
-  const adc = valueAt(study.images.adc, view.pointer?.point ?? view.point);
+  const pointed = view.pointer && pointAt(view.pointer.panel, view.pointer.place);
+  const adc = valueAt(study.images.adc, pointed ?? view.point);
+  const drawnOn = pointed && !view.pointer.isDragging ? lesionFor(pointed) : view.chosen;
   one("#slice").value = slice;
   one("#caption").textContent = study.captions[slice];
   one("#adc").textContent = adc ? `${Math.round(adc)} µm²/s` : "not measured here";
-  one("#drawing-on").textContent = lesionOf(view.chosen)?.listed ? `lesion ${view.chosen}` : "a new lesion";
+  one("#drawing-on").textContent = lesionOf(drawnOn)?.listed ? `lesion ${drawnOn}` : "a new lesion";
   one("[data-action=undo]").disabled = !undoable.length;
   one("[data-action=redo]").disabled = !redoable.length;
   for (const { figure, window } of panels) {
@@ -29,8 +32,6 @@ function showReadings() {
 
 function redraw() {
   isWaiting = false;
-  // The images may have moved under a pointer that rests.
-  if (view.pointer) view.pointer.point = pointAt(view.pointer.panel, view.pointer.place);
   showEnhancement();
   for (const panel of panels) paint(panel);
   for (const panel of panels) mark(panel);
