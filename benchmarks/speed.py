@@ -105,6 +105,11 @@ def detect(bench):
     yield "Process", "Seconds", "MB", "Note"
     yield "`detect` on ProstateX-0000", *ours.cells, f"{stages}; the rest is start-up and sorting 884 files"
     yield "PI-CAI U-Net, ten passes", *theirs.cells, f"{theirs.seconds / ours.seconds:.1f} times as long"
+    (path,) = bench.scratch.glob("out/*/report.html")
+    with opened(path) as page:
+        drawn_ms = page.wait_for_function("document.querySelector('[aria-busy=false]') && performance.now()")
+        size = f"The file has {path.stat().st_size / 1e6:.1f} MB"
+        yield "Opening its page in Chromium, until the images show", f"{drawn_ms.json_value() / 1000:.2f}", "", size
 
 
 def exports(bench):

@@ -127,4 +127,4 @@ def _load_writers() -> None:
     from pcadtool.outputs import dicom, pages, table  # noqa: F401
 
     dicom.load_standard()
-    pages.compile_templates("mri.html")
+    pages.compile_templates("mri.html", "mri-workspace.html", "mri.css", "overview.html")

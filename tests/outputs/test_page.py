@@ -13,6 +13,7 @@ import pcadtool
 from pcadtool.geometry import Volume
 from pcadtool.outputs import codes
 from pcadtool.outputs.mri.page import page as page_of
+from pcadtool.outputs.mri.page_images import images_data
 from pcadtool.store import stored
 from tests.support import exports as x
 from tests.support import scans
@@ -104,7 +105,7 @@ def test_keys_wheel_and_fingers_go_through_the_slices_and_the_page_still_scrolls
     assert centimetre_px() == pytest.approx(2 * before, rel=0.02)
     page.keyboard.press("b")
     touch((middle, np.add(middle, (0, -80))))
-    assert (list(viewer.outline()), page.evaluate("scrollY")) == ([1], 0)
+    assert (list(viewer.outline()), page.evaluate("scrollY")) == ([2], 0)
     page.keyboard.press("v")
     touch((middle, np.add(middle, (0, -120))))
     page.wait_for_function("scrollY > 0")
@@ -140,6 +141,14 @@ def test_a_report_prints_on_two_sheets_and_fits_a_tablet(viewer):
         assert len(re.findall(rb"/Type /Page\b", viewer.page.pdf(format=paper))) <= 2
     viewer.page.set_viewport_size({"width": 768, "height": 1024})
     assert viewer.page.evaluate("document.documentElement.scrollWidth") <= 768
+
+
+def test_bright_fat_beside_a_coil_does_not_darken_the_gland(result):
+    loaded = stored.with_images(stored.load_detection(result.folder))
+    t2w = loaded.images.t2w
+    bright = t2w.with_array(np.where(loaded.zones.array > 0, t2w.array, 8 * t2w.array))
+    white = images_data(replace(loaded, images=replace(loaded.images, t2w=bright)))["t2w"]["white"]
+    assert 0.25 < np.median(t2w.array[loaded.zones.array > 0]) / white < 0.75
 
 
 def test_very_fine_images_are_made_coarser_until_the_page_is_under_8_mb(result):

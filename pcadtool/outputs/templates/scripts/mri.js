@@ -20,7 +20,7 @@ function showReadings() {
   const drawnOn = pointed && !view.pointer.isDragging ? lesionFor(pointed) : view.chosen;
   one("#slice").value = slice;
   one("#caption").textContent = study.captions[slice];
-  one("#adc").textContent = adc ? `${Math.round(adc)} µm²/s` : "not measured here";
+  one("#adc").textContent = adc ? `${Math.round(adc)} µm²/s` : "none here";
   one("#drawing-on").textContent = lesionOf(drawnOn)?.listed ? `lesion ${drawnOn}` : "a new lesion";
   one("[data-action=undo]").disabled = !undoable.length;
   one("[data-action=redo]").disabled = !redoable.length;
