@@ -14,6 +14,7 @@ from pcadtool.outputs.nifti import nifti
 from tests.support.running import COMMAND, assert_valid_dicom, detect, heavy_imports, refusal, results, run, snapshot
 
 VOLUME_FILES = {"findings.json", "report.html", "zones.nii.gz", "probability.nii.gz", "detections.nii.gz"}
+VOLUME_FILES |= {"report.txt", "review-data.zip"}
 DICOM_FILES = {f"{name}.dcm" for name in ("lesions", "anatomy", "sections", "probability", "report", "biopsy")}
 
 

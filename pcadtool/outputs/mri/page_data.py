@@ -26,6 +26,10 @@ def page_data(result: MriResult) -> dict[str, Any]:
     """Outlines are runs of voxels of `grid`, which is the T2w's made upright, as they are in an edits file."""
     whole, gland, box = result.maps.grid.upright(), result.maps.zones.grid, shown_box(result)
     first = next((lesion for lesion in result.lesions if lesion.index), next(iter(result.lesions), None))
+    labels, models = (
+        volume.resample(whole.crop(whole.box_around(volume.grid)))
+        for volume in (result.maps.lesion_labels, computed(result.maps.basis).outlines)
+    )
     dce = computed(result.images).enhancement
     return {
         "grid": grid_data(whole),
@@ -40,7 +44,7 @@ def page_data(result: MriResult) -> dict[str, Any]:
         "field_mm": max(float(gland.size_mm[1:].max()) + _FIELD_MARGIN_MM, _SMALLEST_FIELD_MM),
         "start": first.target_lps_mm if first else key_points(result)[0].tolist(),
         "first": first and first.number,
-        "lesions": [_lesion(lesion, result, whole) for lesion in result.all_lesions],
+        "lesions": [_lesion(lesion, result, whole, labels, models) for lesion in result.all_lesions],
         "next_number": result.next_number,
         "categories": category_table(),
         "suspicious_from": SUSPICIOUS_FROM,
@@ -58,8 +62,8 @@ def category_table() -> dict[str, tuple[int, int]]:
     return table
 
 
-def _lesion(lesion: Lesion, result: MriResult, whole: Grid) -> dict[str, Any]:
-    labels, models = result.maps.lesion_labels, computed(result.maps.basis).outlines
+def _lesion(lesion: Lesion, result: MriResult, whole: Grid, labels: Volume, models: Volume) -> dict[str, Any]:
+    """`labels` holds the outlines as they stand and `models` the model's own, both on parts of `whole`."""
     stated, is_listed = result.statements.lesion(lesion.number), lesion in result.lesions
     own = _runs(models, lesion.number, whole)
     facts = [f"{lesion.side} {lesion.zone} zone".capitalize(), f"{lesion.longest_diameter_mm:.0f} mm"]

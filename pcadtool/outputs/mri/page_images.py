@@ -79,7 +79,7 @@ def _encoded(role: str, frames: list[Volume], white: float) -> Encoded:
         "bits": 8 * levels.itemsize,
         "step": step,
         "power": power,
-        "pixels": base64.b64encode(imagecodecs.deflate_encode(differences, 1)).decode(),
+        "pixels": base64.b64encode(imagecodecs.deflate_encode(differences.tobytes(), 1)).decode(),
     }
 
 
