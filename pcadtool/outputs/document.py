@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from PIL import Image
 
 from pcadtool.results.identity import Identity
+from pcadtool.results.names import written_name
+from pcadtool.results.statements import Signature
 
 
 class Emphasis(str):
@@ -83,6 +85,11 @@ def plain_text(document: Document) -> str:
         if lines and not chapter.printed_only:
             parts.append([chapter.heading.upper(), *lines] if chapter.heading else lines)
     return "\n\n".join("\n".join(map(printable, lines)) for lines in [*parts, [document.notice]]) + "\n"
+
+
+def signed_by(signature: Signature) -> str:
+    organisation = f", {signature.organisation}" * (signature.organisation != "unspecified")
+    return f"Signed by {written_name(signature.reader)}{organisation}, {signature.signed_at[:16].replace('T', ' ')}."
 
 
 def printable(text: str) -> str:

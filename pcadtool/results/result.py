@@ -16,7 +16,7 @@ from pcadtool.results.mri import Calibration, Lesion, MriFindings, MriImages, Mr
 from pcadtool.results.provenance import Provenance, Summary
 from pcadtool.results.review import Review, Statements
 from pcadtool.results.slides import Region, SlideFindings, SlideImages, SlideMaps, SlideSection
-from pcadtool.results.terms import EQUIVOCAL, NEGATIVE, NOT_ASSESSED, POSITIVE, Status
+from pcadtool.results.terms import NOT_ASSESSED, Status
 
 Findings = TypeVar("Findings", MriFindings, SlideFindings)
 Part = TypeVar("Part")
@@ -89,11 +89,7 @@ class Record(Result, Generic[Findings]):
 
     @property
     def verdict(self) -> Status:
-        findings = self.findings
-        if isinstance(findings, SlideFindings):
-            statuses = {section.status for section in findings.sections}
-            return next((status for status in (POSITIVE, EQUIVOCAL, NOT_ASSESSED) if status in statuses), NEGATIVE)
-        return computed(findings.status)
+        return computed(self.findings.status)
 
     @property
     def summary(self) -> Summary:

@@ -14,11 +14,13 @@ from PIL import Image
 from pcadtool.contours import polygons
 from pcadtool.geometry import Array, Box, Grid, bounding_box
 from pcadtool.results.section_statements import Seen, Stretch
-from pcadtool.results.terms import NEGATIVE, POSITIVE, Status
+from pcadtool.results.terms import EQUIVOCAL, NEGATIVE, NOT_ASSESSED, POSITIVE, Status
 
 TILE_PX = 256  # of the pyramid that is written
 Tiles = dict[tuple[int, int], bytes]  # JPEG by row and column; blank tiles are left out
 Counted = Literal["stated", "seen", "unclear"]
+
+WORST_FIRST: tuple[Status, ...] = (POSITIVE, EQUIVOCAL, NOT_ASSESSED, NEGATIVE)
 
 
 class Kind(enum.IntEnum):
@@ -182,8 +184,8 @@ class SlideFindings:
     quality: SlideQuality | None = None
 
     def __post_init__(self) -> None:
-        if self.status is None:  # a result of schema 1 states none
-            object.__setattr__(self, "status", POSITIVE if self.lesions else NEGATIVE)
+        if self.status is None:  # it follows from the sections; a result of schema 1 states none
+            object.__setattr__(self, "status", min((one.status for one in self.sections), key=WORST_FIRST.index))
 
     @property
     def regions(self) -> tuple[Region, ...]:

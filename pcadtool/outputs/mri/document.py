@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from functools import partial
 
-from pcadtool.outputs.document import Block, Chapter, Document, Emphasis, Illustration, TextTable, plain_text
+from pcadtool.outputs.document import Block, Chapter, Document, Emphasis, Illustration, TextTable, plain_text, signed_by
 from pcadtool.outputs.mri import wording
 from pcadtool.outputs.mri.diagram import section_diagram
 from pcadtool.outputs.mri.pictures import key_image, key_points
 from pcadtool.outputs.mri.plan_diagram import plan_diagram
 from pcadtool.results.mri import SEQUENCE_NAMES, Lesion
-from pcadtool.results.names import written_name
 from pcadtool.results.pirads import LIKELIHOODS
 from pcadtool.results.plan import TRANSPERINEAL, Core
 from pcadtool.results.result import MriResult
@@ -124,10 +123,7 @@ def _impression(result: MriResult) -> list[str]:
 
 
 def _signatures(result: MriResult) -> list[str]:
-    if (review := result.review) is None:
-        return []
-    organisation = f", {review.organisation}" * (review.organisation != "unspecified")
-    return [f"Signed by {written_name(review.reader)}{organisation}, {review.signed_at[:16].replace('T', ' ')}."]
+    return [signed_by(result.review)] if result.review else []
 
 
 def _assistance(result: MriResult) -> list[str]:

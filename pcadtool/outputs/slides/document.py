@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from pcadtool.outputs.document import Chapter, Document, Emphasis, Illustration, plain_text
+from pcadtool.outputs.document import Chapter, Document, Emphasis, Illustration, plain_text, signed_by
 from pcadtool.outputs.slides import wording
 from pcadtool.outputs.slides.pictures import overview
-from pcadtool.results.names import written_name
 from pcadtool.results.result import SlideResult
 from pcadtool.results.verdict.slides import worst_graded
 
@@ -23,10 +22,8 @@ def document(result: SlideResult) -> Document:
         " ".join([wording.sentence(s, result.statements.section(s.number), is_signed=bool(review)), *notes])
         for s, notes in zip(findings.sections, map(wording.tissue_notes, findings.sections), strict=True)
     ]
-    signed = [
-        f"Signed by {written_name(one.reader)} ({one.organisation}), {one.signed_at[:16].replace('T', ' ')}."
-        for one in (review.signatures if review else ())
-    ]
+    last_of_each = {one.reader: one for one in review.signatures} if review else {}
+    signed = [signed_by(one) for one in last_of_each.values()]
     conclusion = Emphasis(f"{findings.conclusion[0].upper()}{findings.conclusion[1:]}.")
     return Document(
         title="Prostate needle biopsy",

@@ -17,7 +17,7 @@ from pcadtool.results.result import SlideResult, computed
 from pcadtool.results.section_statements import ASAP, AboutSection
 from pcadtool.results.slides import Part, SlideSection
 from pcadtool.results.terms import EQUIVOCAL, NEGATIVE, NOT_ASSESSED, POSITIVE
-from pcadtool.results.verdict.slides import worst_graded
+from pcadtool.results.verdict.slides import is_confirmed, worst_graded
 
 _MAX_OUTLINED_REGIONS = 200
 _MAX_OUTLINE_POINTS = 1000
@@ -32,7 +32,7 @@ _VERDICTS = {
 def region_report(result: SlideResult) -> bytes:
     context, groups = SlideContext(result), []
     for region in result.findings.regions[:_MAX_OUTLINED_REGIONS]:
-        cancer = terms.CARCINOMA if result.sections[region.section - 1].grade_group else terms.SUSPICIOUS
+        cancer = terms.CARCINOMA if is_confirmed(region, result.statements) else terms.SUSPICIOUS
         model = reports.algorithm(context) if result.review else None
         group = sr.PlanarROIMeasurementsAndQualitativeEvaluations(
             reports.tracking(f"Region {region.number}", context),
