@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -47,8 +48,18 @@ class Judgement(NamedTuple):
     novelty: Array | None = None
 
 
-# Takes (row, column, RGB), the cells for which an answer is wanted, and the slide's stain density.
-Method = Callable[[Array, Array, Array], Judgement]
+class Source(NamedTuple):
+    """What a method may know of the slide besides its block.
+
+    `stain` is the slide's stain density. `close_up` reads a square of the block's cells as so many pixels a side.
+    """
+
+    stain: Array
+    close_up: Callable[[Box, int], Array]
+
+
+# Takes a block as (row, column, RGB), and the cells for which an answer is wanted.
+Method = Callable[[Array, Array, Source], Judgement]
 Part = tuple[int, int, int, int]  # row, column, rows and columns, in pixels
 
 
@@ -93,13 +104,26 @@ def scan(slide: Slide, thumbnail: Array, method: Method, keep: Callable[[int, in
             ahead = reader.submit(read, parts[index + 1]) if index + 1 < len(parts) else ahead
             wanted = np.zeros(cells["kinds"].shape, bool)
             wanted[own] = cells["kinds"][own] == Kind.READABLE
-            judged = method(pixels, wanted, stain)._asdict() if wanted.any() else {}
+            corner = [whole.start - inner.start for whole, inner in zip(_cells(part), own, strict=True)]
+            source = Source(stain, functools.partial(_close_up, slide, corner))
+            judged = method(pixels, wanted, source)._asdict() if wanted.any() else {}
             for name, values in (cells | judged).items():
                 if values is not None:
                     whole = arrays.setdefault(name, np.zeros(shape + values.shape[2:], values.dtype))[_cells(part)]
                     whole[:] = values[own][: whole.shape[0], : whole.shape[1]]
     mark_missing(arrays["kinds"], arrays.pop("coverage"), slide.white)
     return Scan(arrays.pop("kinds"), arrays.pop("darkness"), Judgement(**arrays))
+
+
+def read_square(slide: Slide, row: int, column: int, cells: int, side_px: int) -> Array:
+    """Return the square that starts at a cell, at whatever resolution gives it `side_px`."""
+    px_per_cell = side_px / cells
+    return slide.read(round(row * px_per_cell), round(column * px_per_cell), side_px, side_px, CELL_UM / px_per_cell)
+
+
+def _close_up(slide: Slide, corner: Sequence[int], box: Box, side_px: int) -> Array:
+    rows, columns = box
+    return read_square(slide, corner[0] + rows.start, corner[1] + columns.start, rows.stop - rows.start, side_px)
 
 
 def area_mm2(cells: Array) -> float:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,45 +15,42 @@ from pcadtool.slides.cores.touching import LONGEST_CORE_MM, WIDEST_CORE_MM, sepa
 
 _SURE_GAP_MM = 1.5
 _SURE_LENGTH_MM = 5.0  # shorter pieces side by side may be fragments of one core
-_DOUBTED_LINKS = 12
 
 
 @dataclass(frozen=True)
-class Reading:
-    """One way to read a slide. Each core is a list of its levels."""
+class Counting:
+    """How a slide's pieces make up cores. Each core is a list of its levels."""
 
     cores: list[list[Chain]]
     sure: bool
 
 
-def count(pieces: Sequence[Strand], overview: Overview, stated: int | None) -> Reading:
-    """Return the likeliest reading. With a stated number, it has that many cores unless they cannot be told apart."""
-    readings = _cuts(pieces, overview)
-    cuts, sure = next(readings)
-    usual = _group(cuts, overview)
-    if stated is None or len(usual.cores) == stated:
-        return Reading(usual.cores, usual.sure and sure)
-    if len(usual.cores) > stated:
-        return _group(cuts, overview, stated)
-    finest = cuts
-    for other, _ in readings:
-        if len((reading := _group(other, overview)).cores) == stated:
-            return reading
-        finest = other if len(finest) < stated and len(other) > len(finest) else finest
-    return _group(finest, overview, stated)
+def count(pieces: Sequence[Strand], overview: Overview, stated: int | None) -> Counting:
+    """Return the cores as they look, or as many as are stated if they can be told apart.
+
+    When more are stated than there are cuts, tissue is parted in two steps only: at the gaps too wide to be sure of,
+    and then where a piece is wide or bent enough for two cores.
+    """
+    cuts, sure = _cuts(pieces, overview)
+    if stated and len(cuts) < stated:
+        cuts, _ = _cuts(pieces, overview, widest_gap_mm=_SURE_GAP_MM)
+    if stated and len(cuts) < stated:
+        cuts, _ = _cuts(pieces, overview, widest_gap_mm=_SURE_GAP_MM, eager=True)
+    found = _group(cuts, overview, stated)
+    return Counting(found.cores, found.sure and sure)
 
 
-def _cuts(pieces: Sequence[Strand], overview: Overview) -> Iterator[tuple[list[Chain], bool]]:
-    """Yield the slide's cuts through cores: the likeliest first, then with ever more of them kept apart."""
-    for eager in (False, True):
-        separated = [separate(piece, overview, eager=eager) for piece in pieces]
-        strands = [strand for parts, _ in separated for strand in parts]
-        links = find_links(strands, overview)
-        for doubted in range(min(len(links), _DOUBTED_LINKS) + 1):
-            yield chains(strands, links[: len(links) - doubted]), all(sure for _, sure in separated)
+def _cuts(
+    pieces: Sequence[Strand], overview: Overview, *, widest_gap_mm: float = np.inf, eager: bool = False
+) -> tuple[list[Chain], bool]:
+    """Return the slide's cuts through cores, and whether the shapes of the pieces leave no doubt."""
+    separated = [separate(piece, overview, eager=eager) for piece in pieces]
+    strands = [strand for parts, _ in separated for strand in parts]
+    links = [link for link in find_links(strands, overview) if link.gap_mm < widest_gap_mm]
+    return chains(strands, links), all(sure for _, sure in separated)
 
 
-def _group(cuts: list[Chain], overview: Overview, wanted: int | None = None) -> Reading:
+def _group(cuts: list[Chain], overview: Overview, wanted: int | None = None) -> Counting:
     """Gather levels into cores, the most alike first, while they are alike or until `wanted` cores are left."""
     patterns = [cut.pattern(overview) if _is_core_shaped(cut) else None for cut in cuts]
     alike = np.zeros((len(cuts),) * 2)
@@ -79,7 +76,7 @@ def _group(cuts: list[Chain], overview: Overview, wanted: int | None = None) -> 
         _is_core_shaped(cut) and cut.widest_gap_mm < _SURE_GAP_MM and shortest_mm < cut.length_mm < LONGEST_CORE_MM + 3
         for cut in cuts
     )
-    return Reading(cores, plain and best < PERHAPS_SAME_CORE)
+    return Counting(cores, plain and best < PERHAPS_SAME_CORE)
 
 
 def _is_core_shaped(cut: Chain) -> bool:

@@ -76,7 +76,14 @@ def find_links(strands: Sequence[Strand], overview: Overview) -> list[Link]:
     # A piece that is hardly longer than it is wide points nowhere.
     outward = np.vstack([s.headings[[0, -1]] * [[-1], [1]] * (s.length_mm > 2 * s.widths_mm.max()) for s in strands])
     pairs = spatial.KDTree(tips).query_pairs(_WIDEST_COVER_MM / overview.pixel_mm)
-    candidates = [_link((a, b), tips[[a, b]], outward[[a, b]], overview) for a, b in sorted(pairs) if a // 2 != b // 2]
+    cover = np.where(overview.hidden, len(strands), -1)  # the number of the strand that lies there; ink has the next
+    for number, strand in enumerate(strands):
+        cover[tuple(strand.pixels.T)] = np.where(overview.hidden[tuple(strand.pixels.T)], number, -1)
+    candidates = [
+        _link((a, b), tips[[a, b]], outward[[a, b]], cover, overview.pixel_mm)
+        for a, b in sorted(pairs)
+        if a // 2 != b // 2
+    ]
     links: list[Link] = []
     taken: set[int] = set()
     group, lengths_mm = np.arange(len(strands)), np.array([strand.length_mm for strand in strands])
@@ -97,8 +104,8 @@ def find_links(strands: Sequence[Strand], overview: Overview) -> list[Link]:
     return links
 
 
-def _link(ends: tuple[int, int], tips: Array, outward: Array, overview: Overview) -> Link | None:
-    step_mm = (tips[1] - tips[0]) * overview.pixel_mm
+def _link(ends: tuple[int, int], tips: Array, outward: Array, cover: Array, pixel_mm: float) -> Link | None:
+    step_mm = (tips[1] - tips[0]) * pixel_mm
     distance_mm = float(np.linalg.norm(step_mm))
     course = unit(outward[0] - outward[1] if outward.any() else step_mm)
     forward_mm, sideways_mm = step_mm @ course, abs(step_mm @ normal(course))
@@ -106,9 +113,13 @@ def _link(ends: tuple[int, int], tips: Array, outward: Array, overview: Overview
     if turn > np.radians(_SHARPEST_BREAK_DEG) or sideways_mm > _SIDEWAYS_MM + forward_mm / 2:
         return None
     between = np.linspace(tips[0], tips[1], 50)
-    share = ndimage.map_coordinates(overview.hidden, between.T, order=0).mean()
-    hidden_mm = float(max(share * forward_mm - overview.pixel_mm, 0))
-    gap_mm = distance_mm - hidden_mm
+    over = ndimage.map_coordinates(cover, between.T, order=0)
+    # The two strands' own tissue is no gap, but it is in their lengths already.
+    covered_mm, hidden_mm = (
+        float(max(cells.mean() * forward_mm - pixel_mm, 0))
+        for cells in (over >= 0, ~np.isin(over, (-1, ends[0] // 2, ends[1] // 2)))
+    )
+    gap_mm = distance_mm - covered_mm
     return Link(gap_mm + 2 * sideways_mm + turn, ends, gap_mm, hidden_mm) if gap_mm <= _WIDEST_GAP_MM else None
 
 

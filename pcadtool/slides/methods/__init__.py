@@ -10,6 +10,8 @@ def method_of(model: Model) -> Method:
     match model.method:
         case "slide-default" if "network.onnx" in model.files:
             from pcadtool.slides.methods.resnet import method
+        case "slide-default" if "encoder.onnx" in model.files:
+            from pcadtool.slides.methods.imported import method
         case "slide-default":
             from pcadtool.slides.methods.default import method
         case "entropy":

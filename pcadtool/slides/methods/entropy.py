@@ -13,7 +13,7 @@ from pcadtool.geometry import Array
 from pcadtool.models.loader import Model
 from pcadtool.slides import glands as stages
 from pcadtool.slides.entropy import energy, sample_entropy
-from pcadtool.slides.scan import CELL_PX, Judgement, Method
+from pcadtool.slides.scan import CELL_PX, Judgement, Method, Source
 from pcadtool.slides.tissue import coarsen, is_stained
 
 WINDOW_PX = 32  # 45 µm
@@ -21,8 +21,8 @@ Function = Callable[[Array], Array]
 
 
 def method(model: Model) -> Method:
-    def analyse(pixels: Array, _wanted: Array, stain: Array) -> Judgement:
-        glands = segment(pixels, stain, model.parameters, model.network("lumen"))
+    def analyse(pixels: Array, _wanted: Array, source: Source) -> Judgement:
+        glands = segment(pixels, source.stain, model.parameters, model.network("lumen"))
         table = texture(pixels, glands)
         log_odds = model.network("cancer")(table.reshape(-1, 2)).reshape(table.shape[:2])
         cells = coarsen(glands, CELL_PX // stages.GRAIN_PX) >= 0.5

@@ -15,12 +15,12 @@ from torch import Tensor, nn
 from pcadtool.errors import ModelError, reason
 from pcadtool.geometry import Array
 from pcadtool.models.loader import onnx_function
-from pcadtool.slides.methods.default import STREAM_FEATURES
 from pcadtool.slides.scan import TILE_PX
 
 PRETRAINED = "timm/convnext_tiny.fb_in22k_ft_in1k"
-_MEAN, _DEVIATION = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])  # of ImageNet
-_WIDTHS = (96, STREAM_FEATURES, 384)
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # the mean and deviation of its colours
+_MEAN, _DEVIATION = torch.tensor(IMAGENET)
+_WIDTHS = (96, 192, 384)
 _LATE_BLOCKS = 7  # of nine
 _DESCRIBING_BLOCKS = (0, 2, 4, 6)
 _LEAST_AGREEMENT = 0.98  # the correlation of 8-bit features with exact ones
@@ -94,28 +94,29 @@ def published_encoder() -> dict[str, bytes]:
     values = np.random.default_rng(0).random((1, TILE_PX, TILE_PX, 3), np.float32)
     for name, network in (("early", _Early()), ("late", _Late())):
         network.load_state_dict({key: weights[key] for key in network.state_dict()})
-        graphs[name] = _quantised(network.eval(), values)
-        found = onnx_function(graphs[name])(values)
-        with torch.no_grad():
-            values = network(torch.from_numpy(values)).numpy()
-        if np.corrcoef(found.ravel(), values.ravel())[0, 1] < _LEAST_AGREEMENT:
-            raise ModelError(f"{name}.onnx does not reproduce {PRETRAINED}; upgrade onnxruntime and train again")
+        graphs[name] = graph_of(network, values, PRETRAINED, eight_bits=True)
+        values = onnx_function(graphs[name])(values)
     return graphs
 
 
-def _quantised(network: nn.Module, example: Array) -> bytes:
+def graph_of(network: nn.Module, example: Array, name: str, *, eight_bits: bool) -> bytes:
+    """Return a network as ONNX for inputs of the example's size, after checking that it gives the same features."""
     from onnxruntime.quantization import quant_pre_process, quantize_dynamic
 
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore", DeprecationWarning)
-        exact, small = Path(folder, "exact.onnx"), Path(folder, "small.onnx")
-        torch.onnx.export(
-            network, (torch.from_numpy(example),), exact, input_names=["input"], opset_version=20, dynamo=False
-        )
-        quant_pre_process(exact, exact, skip_optimization=True, skip_symbolic_shape=True)
-        # With all 8 bits, sums would overflow on processors that lack VNNI.
-        quantize_dynamic(exact, small, ["MatMul"], per_channel=True, reduce_range=True)
-        return small.read_bytes()
+        warnings.simplefilter("ignore", torch.jit.TracerWarning)  # that the graph holds for one size only
+        path, inputs = Path(folder, "exact.onnx"), torch.from_numpy(example)
+        torch.onnx.export(network.eval(), (inputs,), str(path), input_names=["input"], opset_version=20, dynamo=False)
+        if eight_bits:
+            quant_pre_process(path, path, skip_optimization=True, skip_symbolic_shape=True, save_as_external_data=True)
+            # With all 8 bits, sums would overflow on processors that lack VNNI.
+            quantize_dynamic(path, path := path.with_stem("small"), ["MatMul"], per_channel=True, reduce_range=True)
+        graph, expected = path.read_bytes(), network(inputs).numpy()
+    agreement = np.corrcoef(onnx_function(graph)(example).ravel(), expected.ravel())[0, 1]
+    if not agreement >= (_LEAST_AGREEMENT if eight_bits else 0.9999):
+        raise ModelError(f"the ONNX graph does not reproduce {name}; upgrade onnxruntime and train again")
+    return graph
 
 
 def _convolve(layer: nn.Module, values: Tensor) -> Tensor:

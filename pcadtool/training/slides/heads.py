@@ -88,7 +88,7 @@ def linear(weights: Array, bias: Array) -> nn.Linear:
 
 
 def _deviation(features: Array) -> Array:
-    deviation = features.std(axis=0)
+    deviation = np.concatenate([part.std(axis=0) for part in np.array_split(features, 16, axis=1)])  # `std` copies
     return np.asarray(deviation + 0.1 * np.median(deviation))  # a feature that never fires must not be blown up
 
 

@@ -20,23 +20,24 @@ _GLAND_VIEWS, _GLAND_CELLS = 24, 60
 _GLASS_LEVEL = 0.9
 
 
-def tile_features(tiles: Array, early: Network, late: Network) -> Arrays:
-    """Return each view's mean `early` and `late` features, and the `tile` that it shows. Changed views come last."""
+def tile_features(tiles: Array, describe: Callable[[Array], Arrays]) -> Arrays:
+    """Return what `describe` says of each view, and the `tile` that it shows. Changed views come last."""
     rng, count = _generator(tiles), len(tiles)
     again = np.arange(np.clip(count, *_CHANGED_VIEWS)) % count
     turned = [
         np.rot90(tile, index)[:: 1 if index % 8 < 4 else -1] / np.float32(255) for index, tile in enumerate(tiles)
     ]
-    rows: dict[str, list[Array]] = {"early": [], "late": []}
-    for view in (*turned, *_changed(rng, tiles[again])):
-        # As in detection, glass beside the tissue has no say.
-        tissue = fill_lumens(coarsen(view[..., 1], CELL_PX) < _GLASS_LEVEL, CELL_UM) + np.float32(1e-3)
-        features = early(view[None])
-        for name, values, weight in (("early", features, tissue), ("late", late(features), coarsen(tissue, 2))):
-            rows[name].append(np.tensordot(weight / weight.sum(), values[0]))
-    return {name: np.array(values, np.float16) for name, values in rows.items()} | {
-        "tile": np.concatenate([np.arange(count), again])
-    }
+    rows = [describe(view) for view in (*turned, *_changed(rng, tiles[again]))]
+    features = {name: np.array([row[name] for row in rows], np.float16) for name in rows[0]}
+    return features | {"tile": np.concatenate([np.arange(count), again])}
+
+
+def mean_features(view: Array, early: Network, late: Network) -> Arrays:
+    """Return a view's mean `early` and `late` features. As in detection, glass beside the tissue has no say."""
+    tissue = fill_lumens(coarsen(view[..., 1], CELL_PX) < _GLASS_LEVEL, CELL_UM) + np.float32(1e-3)
+    features = early(view[None])
+    stages = ("early", features, tissue), ("late", late(features), coarsen(tissue, 2))
+    return {name: np.tensordot(weight / weight.sum(), values[0]) for name, values, weight in stages}
 
 
 def gland_features(field: Array, glands: Array, early: Network) -> Arrays:
@@ -54,7 +55,7 @@ def gland_features(field: Array, glands: Array, early: Network) -> Arrays:
 
 def _changed(rng: np.random.Generator, tiles: Array) -> Array:
     """Return random views from 0 to 1. Channels after RGB are masks: they move along, and get no glass beside them."""
-    views = random_views(rng, torch.from_numpy(tiles).permute(0, 3, 1, 2) / 255, TILE_PX)
+    views = random_views(rng, torch.from_numpy(tiles).permute(0, 3, 1, 2) / 255, tiles.shape[1])
     views[:, :3] = random_stain(rng, views[:, :3], edges=tiles.shape[-1] == 3)
     return views.permute(0, 2, 3, 1).numpy()
 
