@@ -4,11 +4,12 @@ import csv
 from dataclasses import dataclass
 
 import numpy as np
-import openslide
 from PIL import Image, ImageDraw
 from scipy import ndimage, spatial
 
-from pcadtool.slides.tissue import is_stained
+from pcadtool.inputs.slides.files import open_slide
+from pcadtool.slides.scan import CELL_UM, read_square
+from pcadtool.training.slides.tiles import usable_corners
 
 TILE_UM = 179.2  # 16 cells
 GLASS = (244, 243, 245)
@@ -35,25 +36,20 @@ def fragments(data, label, site="karolinska"):
 
 
 def tiles(data, row, um_per_px):
-    """Return a fragment's separate squares that are mostly tissue, as (tile, row, column, RGB).
+    """Return a fragment's squares that are mostly tissue and hold no filler, as (tile, row, column, RGB).
 
-    Filler is judged at low resolution, so slivers of it remain.
+    Neighbours overlap by half at most.
     """
-    slide = openslide.OpenSlide(data / "slides" / row["slide"])
-    source_px, side_px = round(TILE_UM / float(slide.properties["openslide.mpp-x"])), round(TILE_UM / um_per_px)
-    if slide.level_count < 3:  # hardly more than one tile
-        return np.empty((0, side_px, side_px, 3), np.uint8)
-    small, span = np.asarray(slide.read_region((0, 0), 2, slide.level_dimensions[2])), source_px // 16 + 2
-    filler = ndimage.binary_opening((small[..., 3] == 0) | (small[..., :3].min(axis=-1) >= 253), np.ones((2, 2)))
-    ahead = {"size": span, "origin": -(span // 2), "mode": "constant"}
-    free = ~ndimage.maximum_filter(filler, cval=1, **ahead)
-    free &= ndimage.uniform_filter(is_stained(small[..., :3]) * 1.0, **ahead) > 0.6
-    level, found = int(um_per_px > 4), []
+    slide, side, side_px = (
+        open_slide(data / "slides" / row["slide"]),
+        round(TILE_UM / CELL_UM),
+        round(TILE_UM / um_per_px),
+    )
+    free, found = usable_corners(slide.read(0, 0, *slide.shape_at(CELL_UM), CELL_UM), side), []
     for top, left in np.argwhere(free):
         if free[top, left]:
-            free[top : top + span - 2, max(left - span + 3, 0) : left + span - 2] = False
-            tile = slide.read_region((16 * left + 8, 16 * top + 8), level, (source_px // 4**level,) * 2)
-            found.append(np.asarray(tile.convert("RGB").resize((side_px, side_px), Image.Resampling.HAMMING)))
+            free[top : top + side // 2, max(left - side // 2 + 1, 0) : left + side // 2] = False
+            found.append(read_square(slide, top, left, side, side_px))
     return np.array(found, np.uint8).reshape(-1, side_px, side_px, 3)
 
 

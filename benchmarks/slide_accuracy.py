@@ -2,22 +2,26 @@
 
 Every verdict comes from `examine`, which `detect` calls, with a model that saw nothing of the slide's laboratory.
 Karolinska has all the benign fragments, so its slides are held out in the five folds of the bundled model's card.
+The section `locked` runs only when it is named, alone.
 """
 
 import functools
 import itertools
+import sys
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 
+import pcadtool
 from benchmarks import cores_assembly
 from benchmarks.pages import main
 from pcadtool.errors import InputError
 from pcadtool.evaluation.measure import CaseMeasures
 from pcadtool.evaluation.metrics import summarise
 from pcadtool.inputs.cases import read_cohort
+from pcadtool.inputs.cohorts import cells
 from pcadtool.inputs.slides.files import open_case
 from pcadtool.models.loader import bundled_model
 from pcadtool.results.terms import EQUIVOCAL, NEGATIVE, NOT_ASSESSED, POSITIVE
@@ -31,6 +35,7 @@ STATUSES = (POSITIVE, EQUIVOCAL, NEGATIVE, NOT_ASSESSED)
 HEADINGS = tuple(status.capitalize() for status in STATUSES)
 SITES = {"karolinska": "Karolinska", "radboud": "Radboud", "zurich": "Zurich", "tolkach": "Tolkach"}
 FRAGMENTS_IN_A_CORE = 4
+RECIPE = {"patches": "unscored", "pretrained": "download", "threshold": "0.6", "equivocal": "0.25"}
 
 
 def prepared(data, method, cohorts, **options):
@@ -42,7 +47,7 @@ def prepared(data, method, cohorts, **options):
 def held_out(data):
     """Return, by site, each model with the cases that it is scored on."""
     cohorts = ("zurich", "tolkach", "panda", "rings")
-    training, examples = prepared(data, "slide-default", cohorts, patches="unscored", pretrained="download")
+    training, examples = prepared(data, "slide-default", cohorts, **RECIPE)
 
     def cases(site, among):
         return [example.case for example in among if example.case.columns.get("site") == site]
@@ -84,6 +89,25 @@ def auc(rows):
         measured.positive, measured.score = positive, score
     positives = sum(positive for _, positive, _ in rows)
     return f"{positives}, {len(rows) - positives}", figure(measures, "auroc")
+
+
+def locked(data):
+    """Run `detect` as it ships on the test set. Do so once a release, when nothing will be changed any more."""
+    found = []
+    for case in read_cohort(data / "slides/test.csv"):
+        try:
+            findings = pcadtool.detect(case.path("slide"), mpp=cells.mpp(case.columns)).findings
+        except InputError:
+            findings = None
+        print(case.name, case.flag("label"), findings and (findings.status, findings.score), flush=True)
+        found.append((case, findings))
+    yield "Test set", "Benign: positive, equivocal, negative, not assessed", "Cancer: the same", "AUC of `score`"
+    for site, name in {**SITES, None: "All"}.items():
+        own = [(case, findings) for case, findings in found if site in (None, case.columns["site"])]
+        counts = [tally([findings for case, findings in own if case.flag("label") == label]) for label in (False, True)]
+        ranked = [(case, case.flag("label"), findings.score) for case, findings in own if findings]
+        if own:
+            yield name, *(f"{', '.join(map(str, parts))} of {n}" if n else "" for n, *parts in counts), auc(ranked)[1]
 
 
 def ranking(data):
@@ -145,16 +169,17 @@ def spoiled(data):
 
     changes = {
         "None": lambda pixels: pixels,
-        "Dim lamp (223, 215, 213)": functools.partial(tinted, colour=(223, 215, 213)),
         "Yellow lamp (235, 215, 170)": functools.partial(tinted, colour=(235, 215, 170)),
+        "Gamma of 0.45": lambda pixels: np.rint(255 * (pixels / 255) ** 0.45).astype(np.uint8),
+        "Gamma of 2.2": lambda pixels: np.rint(255 * (pixels / 255) ** 2.2).astype(np.uint8),
+        "Red and blue exchanged": lambda pixels: pixels[..., ::-1],
         "Blur of 1 µm": blurred(1),
         "Blur of 2 µm": blurred(2),
-        "Blur of 4 µm": blurred(4),
         "Green marker over two thirds": inked((40, 150, 90)),
         "Red marker over two thirds": inked((200, 40, 70)),
     }
-    cancers = [(open_case(c), model) for model, own in held_out(data)["karolinska"] for c in own if c.flag("label")]
-    slides = [(slide, model) for slide, model in cancers if findings_of(slide, model).status == POSITIVE][::2]
+    cancers = [(case, model, found) for case, model, found in scored(data, "karolinska") if case.flag("label")]
+    slides = [(open_case(case), model) for case, model, found in cancers if found.status == POSITIVE][::2]
     pictures = [(slide.read(0, 0, *slide.shape_at(1.4), 1.4), model) for slide, model in slides]
     yield "Change", "Number", *HEADINGS, "Suspected area, mm²"
     for name, change in changes.items():
@@ -184,4 +209,5 @@ def glands(data):
 
 
 if __name__ == "__main__":
-    main((ranking, verdicts, cores, spoiled, entropy, glands), lambda data: data)
+    usual = (ranking, verdicts, cores, spoiled, entropy, glands)
+    main((locked,) if sys.argv[3:] == ["locked"] else usual, lambda data: data)

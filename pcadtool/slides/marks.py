@@ -14,10 +14,11 @@ from pcadtool.slides.cores import Tissue
 from pcadtool.slides.scan import CELL_UM, Scan
 from pcadtool.slides.tissue import fill_lumens
 
-# A wide average calms false alarms. A narrow one, which must be surer, keeps a small focus from being averaged away.
+# A wide average damps false alarms. A narrow one, which must be surer, keeps a small focus from being averaged away.
 _WIDE_UM, _NARROW_UM, _NARROW_HANDICAP = 90.0, 45.0, 3.0
 _BENIGN_LOG_ODDS = -5.0
-_CALM_PERCENTILE, _EDGE_OVER_CALM = 10, 2.5  # the second in log-odds
+_BACKGROUND_PERCENTILE, _EDGE_OVER_BACKGROUND = 10, 2.5  # the second in log-odds
+_BRIDGED_CELLS = 31  # 0.35 mm; a narrower gap does not divide a focus
 _SCANT_TO_AMPLE_MM2 = (0.1, 0.5)  # of a whole slide; a needle core has several
 
 
@@ -66,7 +67,7 @@ def mark(scanned: Scan, tissue: Tissue, thresholds: Thresholds) -> Marks:
         values = (special.expit(np.maximum(wide, narrow - _NARROW_HANDICAP)) * read).astype(np.float32)
         sure = values >= thresholds.positive
         if sure.any():
-            sure = ndimage.binary_propagation(sure, np.ones((3, 3)), values >= _edge(values[read], thresholds))
+            sure = _whole_foci(sure, np.maximum(values, _up_to_the_edge(log_odds, read)), read, thresholds)
         suspect = sure | (values >= thresholds.equivocal)
         probability[box][read] = values[read]
         cancer[box] |= sure
@@ -81,10 +82,23 @@ def mark(scanned: Scan, tissue: Tissue, thresholds: Thresholds) -> Marks:
     return Marks(kinds, probability, cancer, equivocal, None if judged.high_grade is None else high_grade, glands)
 
 
-def _edge(probabilities: Array, thresholds: Thresholds) -> float:
-    """Where even a core's calmest tissue is faintly suspicious, that is no sign of the cancer going on."""
-    calm = special.logit(np.percentile(probabilities, _CALM_PERCENTILE))
-    return float(np.clip(special.expit(calm + _EDGE_OVER_CALM), thresholds.faint, thresholds.positive))
+def _whole_foci(sure: Array, probability: Array, read: Array, thresholds: Thresholds) -> Array:
+    """Grow the positive places over their rims, and over the gaps within them.
+
+    A focus ends where the odds fall to twelve times those of the core's background. That level is never below
+    `faint`, and never above `equivocal`, so a focus has no equivocal rim.
+    """
+    background = special.logit(np.percentile(probability[read], _BACKGROUND_PERCENTILE))
+    edge = np.clip(special.expit(background + _EDGE_OVER_BACKGROUND), thresholds.faint, thresholds.equivocal)
+    suspect = ndimage.maximum_filter(read & (probability >= edge), _BRIDGED_CELLS)
+    foci = ndimage.binary_propagation(sure, np.ones((3, 3)), suspect)
+    return np.asarray(ndimage.minimum_filter(foci, _BRIDGED_CELLS) & read)
+
+
+def _up_to_the_edge(log_odds: Array, read: Array) -> Array:
+    """Return the probability by the tissue alone, which does not fall off where the tissue ends."""
+    weight = np.maximum(_smooth(read.astype(np.float32), _WIDE_UM), 1e-6)
+    return np.asarray(special.expit(_smooth(log_odds, _WIDE_UM) / weight))
 
 
 def _average(log_odds: Array, read: Array, sigma_um: float) -> Array:

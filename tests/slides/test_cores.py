@@ -14,6 +14,7 @@ from benchmarks import cores as benchmark
 from benchmarks import cores_assembly as assembly
 from benchmarks.cores import moved
 from pcadtool.demo import slide as demo
+from pcadtool.inputs.slides.files import open_slide
 from pcadtool.slides.cores import MIN_TISSUE_MM2, find_cores
 from pcadtool.slides.tissue import is_stained
 
@@ -188,3 +189,10 @@ def test_cores_of_real_tiles_are_counted(data):
         slide = benchmark.assemble(kind, 1, *pools, any_direction=False)
         tissue = find_cores(is_stained(slide.pixels) & ~slide.ink, 255 - slide.pixels, CELL_UM, ink=slide.ink)
         assert [len(core.levels) for core in tissue.cores] == [len(levels) for levels in slide.cores], kind
+
+
+def test_fragments_that_overlap_sideways_count_once(data):
+    slide = open_slide(data / "slides/panda/287288c13cab.tiff")
+    stained = is_stained(slide.read(0, 0, *slide.shape_at(CELL_UM), CELL_UM))
+    for cells in (stained, np.hstack([stained, np.zeros((len(stained), 330), bool), stained[::-1]])):
+        assert lengths_mm(drawn(cells)) == pytest.approx([4.1] * (1 + (cells is not stained)), rel=0.1)

@@ -113,3 +113,10 @@ def test_unfamiliar_tissue_is_said_to_be_so():
 def test_a_model_that_returns_no_numbers_gives_no_result():
     with pytest.raises(ArithmeticError):
         analysed((between(2, 4), np.nan))
+
+
+def test_one_focus_is_one_region_without_a_rim():
+    """All of the core is suspicious, so there is no benign background to measure the edge against."""
+    findings = analysed((FIRST, 0), (between(1, 3), 4), (between(3, 3.25), -5), (between(3.25, 5), 4)).findings
+    assert [region.status for region in findings.regions] == ["positive"]
+    assert findings.sections[0].involved_percent == pytest.approx(100, abs=1)

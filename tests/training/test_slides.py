@@ -55,16 +55,16 @@ def test_the_default_learns_what_it_is_told(tmp_path):
 
 
 def test_grades_and_glands_are_learnt(tmp_path):
-    """Here the pale cancer is the high grade, and a "gland" is a lumen."""
-    pale = [255 - (255 - drawn(number)) // 2 for number in (3, 13)]
+    """Here the bluer cancer is the high grade, and a "gland" is a lumen."""
+    blue = [(255 * (drawn(number) / 255) ** (1.6, 1, 0.5)).astype(np.uint8) for number in (3, 13)]
     field = drawn(2, 400)
     Image.fromarray(field[..., 1] > 225).save(tmp_path / "mask.png")
     rows = ("0,,", "1,3,", "1,5,", ",,mask.png")
-    cohort = cohort_of(tmp_path, [drawn(0), drawn(1), pale[0], field], "label,gleason_pattern,gland", *rows)
+    cohort = cohort_of(tmp_path, [drawn(0), drawn(1), blue[0], field], "label,gleason_pattern,gland", *rows)
     training = Training(make_trainer("slide-default", {}), tmp_path / "cache")
     examples = training.prepare([cohort])
     model = training.fit(examples)
-    assert [findings_of(pixels, model).sections[0].high_grade_percent for pixels in (drawn(11), pale[1])] == [0, 100]
+    assert [findings_of(pixels, model).sections[0].high_grade_percent for pixels in (drawn(11), blue[1])] == [0, 100]
     assert summarise([training.trainer.measure(model, examples[3])])["dice_gland"] > 0.7
     training.start = load_model(FIXTURES / "model-2-slide")
     with pytest.raises(UsageError, match="leave out --start-from"):
@@ -96,7 +96,7 @@ def test_entropy_learns(settings, least_dice, tmp_path):
     training = Training(make_trainer("entropy", settings), tmp_path / "cache")
     summary = summarise(training.cross_validate(training.prepare([cohort]), 2))
     assert summary["dice_gland"] > least_dice
-    assert settings or min(summary["tile_auc"], summary["auroc"]) > 0.9
+    assert min(summary["tile_auc"], summary["auroc"]) > 0.9
 
 
 @pytest.mark.parametrize("version", [2, 3])

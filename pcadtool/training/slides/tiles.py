@@ -62,7 +62,7 @@ class SlideTrainer(Trainer):
             outlined = None  # the cancer was not outlined, so no tile is known to be benign
         whole = np.full(cells.shape[:2], np.nan if label is None else label)
         share = _over_tiles(outlined.volume.array[0], side) if outlined else whole
-        rng, usable = np.random.default_rng(0), _usable_corners(cells, side)
+        rng, usable = np.random.default_rng(0), usable_corners(cells, side)
         corners = [_spread(usable & kind, rng) for kind in (share == 0, share > 0.6)]
         order = rng.permutation(sum(map(len, corners)))
         tiles = [read_square(slide, row, column, side, self.tile_px) for row, column in np.concatenate(corners)[order]]
@@ -135,7 +135,7 @@ def _is_lone_patch(cells: Array, side: int) -> bool:
     return bool(max(cells.shape[:2]) < _LONE_PATCH_TILES * max(side, _TILE_CELLS))
 
 
-def _usable_corners(cells: Array, side: int) -> Array:
+def usable_corners(cells: Array, side: int) -> Array:
     """Mark the tiles that are mostly tissue and hold none of the pure white that stands for unscanned."""
     if _is_lone_patch(cells, side):
         usable = np.zeros(cells.shape[:2], bool)
