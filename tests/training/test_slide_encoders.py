@@ -119,7 +119,7 @@ def test_thresholds_allow_one_error_in_twenty():
     benign, cancers = scored(False, np.linspace(0.005, 0.795, 80)), scored(True, np.linspace(0.205, 0.995, 80))
     assert fitted_thresholds(benign + cancers)[:2] == (0.76, 0.24)
     assert fitted_thresholds(benign + scored(False, [0.855] * 4, "B") + cancers).positive == 0.86
-    assert fitted_thresholds(scored(False, [0.095] * 20) + scored(True, [0.905] * 20))[:2] == (0.9, 0.1)
+    assert fitted_thresholds(scored(False, [0.095] * 20) + scored(True, [0.905] * 20))[:2] == (0.5, 0.1)
 
 
 def test_a_large_cohort_is_thinned_to_a_fixed_number_of_views(tmp_path, monkeypatch):

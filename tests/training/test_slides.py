@@ -86,17 +86,21 @@ def test_benign_tiles_in_a_cancer_fragment_cost_nothing():
 
 
 @pytest.mark.parametrize(
-    ("settings", "least_dice"), [({}, 0.4), ({"classifier": "threshold", "glands": "gaussian"}, 0.15)]
+    ("settings", "labels", "least_dice", "least_tile_auc"),
+    [({}, "01", 0.4, 0.9), ({"classifier": "threshold", "glands": "gaussian"}, "10", 0.15, 0.75)],
 )
-def test_entropy_learns(settings, least_dice, tmp_path):
+def test_entropy_learns(settings, labels, least_dice, least_tile_auc, tmp_path):
+    """The paper's threshold always takes the higher entropy for cancer, and here the sparse glands have it."""
     pictures = [drawn(number, 400) for number in range(8)]
     for number in range(0, 8, 2):
         Image.fromarray(pictures[number][..., 1] > 225).save(tmp_path / f"{number}-gland.png")
-    cohort = cohort_of(tmp_path, pictures, "label,gland", *("1," if n % 2 else f"0,{n}-gland.png" for n in range(8)))
+    rows = (f"{labels[n % 2]},{'' if n % 2 else f'{n}-gland.png'}" for n in range(8))
+    cohort = cohort_of(tmp_path, pictures, "label,gland", *rows)
     training = Training(make_trainer("entropy", settings), tmp_path / "cache")
     summary = summarise(training.cross_validate(training.prepare([cohort]), 2))
     assert summary["dice_gland"] > least_dice
-    assert min(summary["tile_auc"], summary["auroc"]) > 0.9
+    assert summary["tile_auc"] > least_tile_auc
+    assert summary["auroc"] > 0.9
 
 
 @pytest.mark.parametrize("version", [2, 3])

@@ -15,7 +15,7 @@ LEAST_SLIDES = 20  # of each class; with fewer, one slide is more than the share
 _BENIGN_POSITIVE, _CANCER_NEGATIVE = 0.05, 0.05
 _FAINT_LOG_ODDS = 1.34  # below equivocal
 _CANDIDATES = np.arange(5, 96) / 100
-_HIGHEST_EQUIVOCAL = 0.5  # however plain the cohort's cancers are, a smaller one scores lower
+_HIGHEST_FOR_CANCER = 0.5  # however plain the cohort's cancers are, a smaller one scores lower
 
 
 class Scored(NamedTuple):
@@ -45,5 +45,5 @@ def fitted_thresholds(slides: Sequence[Scored]) -> Thresholds:
 
     specific = [t for t in _CANDIDATES if share(benign, [s.score >= t for s in benign]) <= _BENIGN_POSITIVE]
     sensitive = [t for t in _CANDIDATES if share(cancers, missed(t)) <= _CANCER_NEGATIVE]
-    low, high = sorted((min(specific, default=_CANDIDATES[-1]), max(sensitive, default=_CANDIDATES[0])))
-    return with_faint(float(high), float(min(low, _HIGHEST_EQUIVOCAL)))
+    limits = min(specific, default=_CANDIDATES[-1]), min(max(sensitive, default=_CANDIDATES[0]), _HIGHEST_FOR_CANCER)
+    return with_faint(float(max(limits)), float(min(limits)))
