@@ -47,7 +47,7 @@ class _Colour(NamedTuple):
 
     @property
     def density(self) -> Array:
-        return (self.red + self.green + self.blue) / 3
+        return np.asarray((self.red + self.green + self.blue) / 3)
 
 
 class _Detail(NamedTuple):
@@ -59,7 +59,7 @@ class _Detail(NamedTuple):
 
     @property
     def sharpness(self) -> Array:
-        return 2 * self.near / (self.far_red + self.far_green)
+        return np.asarray(2 * self.near / (self.far_red + self.far_green))
 
 
 class _Surroundings:

@@ -34,7 +34,7 @@ def channels_exchanged(fields: Array) -> bool:
     if strongest != _GREEN:  # a film of ink does this too, but it adds no detail
         return bool(detail[tissue].std(axis=0).argmax() == strongest)
     dyed = tissue & _is_dyed(density)[:, None, None]
-    return np.count_nonzero(dyed) >= _LEAST_PIXELS and _blueness(density[dyed], detail[dyed]) < _LEAST_BLUENESS
+    return int(dyed.sum()) >= _LEAST_PIXELS and _blueness(density[dyed], detail[dyed]) < _LEAST_BLUENESS
 
 
 def _blueness(density: Array, detail: Array) -> float:

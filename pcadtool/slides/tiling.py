@@ -34,7 +34,7 @@ def judge_tiles(wanted: Array, side: int, judge: Callable[[Box, int], Array]) ->
     distance, nearest = ndimage.distance_transform_edt(count == 0, return_indices=True)
     answers = (total / np.maximum(count, 1)[..., None])[tuple(nearest)]
     answers[(distance > _REACH_CELLS) | (not boxes)] = SURELY_BENIGN, 0, 0, 0  # lumens and specks
-    return np.moveaxis(answers[:rows, :columns], -1, 0)
+    return np.asarray(np.moveaxis(answers[:rows, :columns], -1, 0))
 
 
 def lay_tiles(wanted: Array, side: int) -> Iterator[Box]:

@@ -119,7 +119,7 @@ def test_a_review_gives_the_label(tmp_path):
         trainer.prepare(own)
     done = run("review", tmp_path / "0.png", "-o", folder.parent, "--reader", "Roe^Kim", "--gleason", "1=4+3")
     assert done.status == 0, done.err
-    assert "Gleason 4+3, grade group 3" in (folder / "report.html").read_text()
+    assert "Gleason 4+3=7, grade group 3" in (folder / "report.html").read_text()
     assert all(words in (folder / "biopsy.dcm").read_bytes() for words in (b"Gleason score 4+3", b"Grade group 3"))
     assert_valid_dicom(folder)
     assert trainer.prepare(own)[0]["labels"].all()
