@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import logging
 import multiprocessing
 import os
 import signal
@@ -119,6 +120,7 @@ def _prepare(threads: int, messages: Connection | None) -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # idle BLAS threads spin on the cores that the networks need
     gc.set_threshold(1_000_000)  # as for the command; each case is swept when it ends
     warnings.simplefilter("ignore")  # libraries quote header values, names among them
+    logging.disable()
 
 
 def _run(case: Case, job: Job) -> Outcome:

@@ -42,6 +42,12 @@ def test_a_hang_costs_one_case(job, monkeypatch):
     assert [outcome.message[:21] for outcome in outcomes] == ["no result after 0.2 s"] * 2
 
 
+def test_a_workers_libraries_log_no_header_values(job, monkeypatch, capfd):
+    monkeypatch.setattr(workers, "_run", mishaps.log_a_name)
+    assert [outcome.status for outcome in Executor(jobs=1).run([Case("first"), Case("second")], job)] == ["done"] * 2
+    assert "Doe" not in capfd.readouterr().err
+
+
 def test_workers_are_reused_share_the_cores_and_keep_blas_capped(job, monkeypatch):
     monkeypatch.setattr(workers, "_run", mishaps.tell_threads)
     monkeypatch.setattr(executors, "core_count", lambda: 4)

@@ -1,5 +1,6 @@
 """Stand-ins for a case's work in a worker process. They import little, so that their workers start at once."""
 
+import logging
 import os
 import signal
 import threading
@@ -31,3 +32,8 @@ def be_killed(case, job):
     if (job.out / "started").read_text().split().count(case.name) <= int(case.name):
         os.kill(os.getpid(), signal.SIGKILL)
     return Outcome(case.name, DONE, os.environ["OMP_NUM_THREADS"])
+
+
+def log_a_name(case, _job):
+    logging.getLogger("a library").error("invalid value Doe^John")
+    return Outcome(case.name, DONE, "")
