@@ -8,10 +8,11 @@ from pcadtool.mri.filters import CONNECTIVITY_26, local_mean
 from pcadtool.results.mri import PERIPHERAL, TRANSITION
 
 _SMOOTHING_MM = 2.0
-# ADC in µm²/s, and high b against the tissue whose ADC is not low: in the heart of such a region, and at its edge.
-_LOW_ADC, _BRIGHT = 1150.0, 1.25
+# Some benign glands are dark throughout, so what counts as a low ADC (µm²/s) follows the gland's brightest tenth.
+_LOW_SHARE, _LOW_ADC_RANGE = 0.8, (1080.0, 1150.0)
+_BRIGHT = 1.2  # high b, against the tissue whose ADC is not low
 _EDGE_ADC, _EDGE_BRIGHT = 1300.0, 1.1
-# Any one of these makes a region broad. In nine real studies the largest had 9 mL, 17% and 20%.
+# Any one of these makes a region broad. Nine real studies reach at most 0.7 of one.
 _BROAD_ML, _GLAND_SHARE, _PERIPHERAL_SHARE = 12.0, 0.25, 0.3
 
 
@@ -23,7 +24,7 @@ def broad_restriction(adc: Array, hbv: Array, zones: Array, voxel_ml: float) -> 
         np.where(peripheral, *(local_mean(image, zones == zone, _SMOOTHING_MM) for zone in (PERIPHERAL, TRANSITION)))
         for image in (adc, hbv)
     )
-    normal = gland & (adc >= _LOW_ADC)
+    normal = gland & (adc >= np.clip(_LOW_SHARE * np.percentile(adc[gland], 90), *_LOW_ADC_RANGE))
     if not normal.any():
         return np.zeros_like(gland)  # nothing is left to compare with, which `coverage.dark_mass` reports
     brightness = hbv / np.median(hbv[normal])

@@ -20,7 +20,7 @@ from benchmarks.perturbations import (
 )
 from pcadtool.errors import InputError
 from pcadtool.inputs.cases import read_cohort
-from pcadtool.inputs.masks.references import read_lesions
+from pcadtool.inputs.masks.references import read_lesions, read_zones
 from pcadtool.inputs.studies import load_study
 from pcadtool.models.loader import bundled_model
 from pcadtool.mri.anatomy import segment
@@ -163,7 +163,8 @@ def test_no_real_benign_gland_is_taken_for_a_broad_cancer(data):
     for case in read_cohort(data / "mri/studies.csv"):
         if case.name[-4:] in ("0003", "0004", "0011"):  # the largest, the darkest, and that with most restriction
             study, _ = load_study(case)
-            assert not prepare(study, zones_of(study)).broad.any()
+            for zones in (zones_of(study), read_zones(case.path("zones"), study.t2w.grid)):
+                assert not prepare(study, zones).broad.any()
 
 
 @pytest.mark.parametrize("change", ["one slice", "thick slices", "motion"])
