@@ -138,6 +138,8 @@ def state():
     itk = SimpleITK.ProcessObject
     return [dict(os.environ), gc.get_threshold(), vars(pydicom.config.settings).copy(), logging.root.level,
             itk.GetGlobalDefaultNumberOfThreads(), itk.GetGlobalWarningDisplay()]
+def my_model(t2w, adc, hbv):
+    return SimpleITK.Cast(hbv > 0.8 * SimpleITK.GetArrayFromImage(hbv).max(), SimpleITK.sitkFloat32) * 0.9
 before = state()
 os.register_at_fork(before=lambda: os._exit(3))
 """

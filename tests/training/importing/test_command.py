@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import pickle
@@ -5,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import pytest
@@ -12,12 +14,14 @@ import SimpleITK as sitk
 import torch
 
 from pcadtool.demo.study import images
+from pcadtool.errors import UsageError
 from pcadtool.models.loader import load_model
 from pcadtool.models.runtimes import Runtime
 from pcadtool.mri.nnunet.inference import lesion_map
 from pcadtool.mri.study import Study
 from pcadtool.training.importing import checks
-from pcadtool.training.importing.files import read_pickle
+from pcadtool.training.importing.files import read_checkpoint, read_pickle
+from pcadtool.training.importing.names import check_trainer
 from tests.support import nnunet
 from tests.support.running import run, snapshot
 
@@ -149,6 +153,26 @@ def test_nothing_in_a_checkpoint_or_a_plan_is_run(folder, tmp_path):
     (folder / "plans.pkl").write_bytes(pickle.dumps({"plans": RunsCode(tmp_path / "ran")}))
     assert "mkdir, which is never done" in refused(folder)
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_checkpoint_from_before_numpy_2_is_read(folder):
+    path = folder / "fold_0/checkpoint_final.pth"
+    with zipfile.ZipFile(io.BytesIO(path.read_bytes())) as new, zipfile.ZipFile(path, "w") as old:
+        for name in new.namelist():
+            old.writestr(name, new.read(name).replace(b"numpy._core.", b"numpy.core."))
+    assert b"numpy.core.multiarray" in path.read_bytes()
+    assert read_checkpoint(path)["logging"]["train_losses"] == [0.5]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["V2_Loss_FL_and_CE_checkpoints", "_250epochs_NoMirroring", "DA5Segord0", "DiceTopK10Loss", "VanillaAdam3en4"],
+)
+def test_trainers_that_change_only_the_training_are_known(name):
+    check_trainer(f"nnUNetTrainer{name}")
+    for change in ("_ReLU", "_GN", "_Mish", "_resample33", "_LReLU_slope_2en1"):
+        with pytest.raises(UsageError):
+            check_trainer(f"nnUNetTrainer{name}{change}")
 
 
 @pytest.mark.parametrize("protocol", [3, 4, 5])
