@@ -97,6 +97,8 @@ def _lesion(lesion: Lesion, result: MriResult) -> str:
 
 
 def _place(lesion: Lesion) -> str:
+    if lesion.beyond_gland_mm:
+        return f"{lesion.side}, {lesion.beyond_gland_mm} mm outside the gland"
     reached = {SECTION_NAMES[name].level for name in lesion.sections}
     levels = [words for level, words in _LEVELS.items() if level in reached]
     return (
