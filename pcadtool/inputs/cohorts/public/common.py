@@ -40,8 +40,8 @@ class PublicSet:
         return listed
 
     def deal(self) -> None:
-        """Give folds that are balanced by centre and grade. They do not depend on how much was downloaded."""
-        strata = [(row["centre"], row["label"], row.get("isup", "")) for row in self.rows]
+        """Give folds that are balanced by label, centre and grade. They do not depend on how much was downloaded."""
+        strata = [(row["label"], row["centre"], row["isup"]) for row in self.rows]
         folds = deal_folds([str(row["patient"]) for row in self.rows], strata, FOLDS)
         for row, fold in zip(self.rows, folds, strict=True):
             row["fold"] = str(fold)
