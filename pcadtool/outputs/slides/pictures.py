@@ -20,7 +20,7 @@ from pcadtool.results.terms import POSITIVE
 _OVERVIEW_PX = (1400, 800)
 _MAX_PX_PER_CELL = 8
 _MARGIN_CELLS = 30
-_BORDER_PX = 40
+_BORDER_PX, _BADGE_PX = 44, 16
 _HEAT_STEPS, _HEAT_OPACITY, _GRADE_OPACITY = 32, 0.4, 0.45
 _HATCH_CELLS = 8
 
@@ -85,11 +85,17 @@ def overview(result: SlideResult) -> Image.Image:
         own_box, mask = maps.regions[number]
         for ring in outlines(mask):
             draw.line(placed(ring + np.array([own_box[1].start, own_box[0].start]) + 0.5), colour, 2)
-    for number, colour in reversed(colours.items()):
+    taken: list[tuple[float, float]] = []
+    for number in colours:
         x, y = placed(anchor(maps.regions[number]))
-        draw.line([x, y, x + 14, y - 14], "black", 2)
-        draw.circle((x + 22, y - 22), 14, "white", colour, 3)
-        draw.text((x + 22, y - 22), str(number), "black", font(17), "mm")
+        badge = (x + 24, y - 24)
+        while any(math.dist(badge, other) < 2 * _BADGE_PX for other in taken):
+            badge = (badge[0], badge[1] + _BADGE_PX)
+        taken.append(badge)
+        draw.line([x, y, *badge], "black", 2)
+    for badge, (number, colour) in zip(taken, colours.items(), strict=True):
+        draw.circle(badge, _BADGE_PX, "white", colour, 3)
+        draw.text(badge, str(number), "black", font(20), "mm")
     _scale_bar(draw, picture, scale * 1000 / maps.cell_um)
     return picture
 
