@@ -10,7 +10,7 @@ import numpy as np
 
 from pcadtool.evaluation.measure import Call, Cases
 from pcadtool.geometry import Array
-from pcadtool.results.terms import EQUIVOCAL, NEGATIVE, NOT_ASSESSED, POSITIVE, Status
+from pcadtool.results.terms import NOT_ASSESSED, WORST_FIRST, Status
 
 Unit = Literal["patient", "study", "slide", "core"]
 # How each unit's metrics begin, and what their counts call it.
@@ -20,7 +20,6 @@ KEYS: dict[Unit, tuple[str, str]] = {
     "slide": ("slide_", "slides"),
     "core": ("core_", "cores"),
 }
-WORST_FIRST: tuple[Status, ...] = (POSITIVE, EQUIVOCAL, NOT_ASSESSED, NEGATIVE)
 
 
 class Verdicts(NamedTuple):

@@ -14,13 +14,11 @@ from PIL import Image
 from pcadtool.contours import polygons
 from pcadtool.geometry import Array, Box, Grid, bounding_box
 from pcadtool.results.section_statements import Seen, Stretch
-from pcadtool.results.terms import EQUIVOCAL, NEGATIVE, NOT_ASSESSED, POSITIVE, Status
+from pcadtool.results.terms import POSITIVE, WORST_FIRST, Status
 
 TILE_PX = 256  # of the pyramid that is written
 Tiles = dict[tuple[int, int], bytes]  # JPEG by row and column; blank tiles are left out
 Counted = Literal["stated", "seen", "unclear"]
-
-WORST_FIRST: tuple[Status, ...] = (POSITIVE, EQUIVOCAL, NOT_ASSESSED, NEGATIVE)
 
 
 class Kind(enum.IntEnum):

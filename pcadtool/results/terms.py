@@ -12,6 +12,7 @@ POSITIVE: Final = "positive"
 EQUIVOCAL: Final = "equivocal"
 NEGATIVE: Final = "negative"
 NOT_ASSESSED: Final = "not assessed"
+WORST_FIRST: tuple[Status, ...] = (POSITIVE, EQUIVOCAL, NOT_ASSESSED, NEGATIVE)
 
 
 def counted(count: int, noun: str) -> str:

@@ -11,8 +11,8 @@ from scipy import ndimage
 from pcadtool.errors import InputError
 from pcadtool.geometry import Array
 from pcadtool.results.section_statements import Stretch
-from pcadtool.results.slides import FAULTS, WORST_FIRST, Level, Part, Region, SlideMaps, SlideSection
-from pcadtool.results.terms import EQUIVOCAL, NEGATIVE, NOT_ASSESSED, POSITIVE, Status
+from pcadtool.results.slides import FAULTS, Level, Part, Region, SlideMaps, SlideSection
+from pcadtool.results.terms import EQUIVOCAL, NEGATIVE, NOT_ASSESSED, POSITIVE, WORST_FIRST, Status
 from pcadtool.slides.scan import area_mm2
 from pcadtool.slides.unread import blocks_a_negative, unread_mm2, worth_naming
 

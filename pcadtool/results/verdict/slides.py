@@ -8,8 +8,8 @@ from typing import Any
 
 from pcadtool.results.review import Statements
 from pcadtool.results.section_statements import ASAP, BENIGN, AboutSection
-from pcadtool.results.slides import WORST_FIRST, Region, SlideFindings, SlideSection
-from pcadtool.results.terms import EQUIVOCAL, NEGATIVE, NOT_ASSESSED, POSITIVE, Status, counted
+from pcadtool.results.slides import Region, SlideFindings, SlideSection
+from pcadtool.results.terms import EQUIVOCAL, NEGATIVE, NOT_ASSESSED, POSITIVE, WORST_FIRST, Status, counted
 
 NOT_FOUND = "not found"
 
