@@ -263,7 +263,7 @@ def _notes(biopsy: Biopsy, choice: Choice | None, sites: _Sites) -> Iterator[str
     if _unit(biopsy.slides) == "piece":
         yield "On some slides the number of cores is unclear, so pieces are counted: one core may be several of them."
     current = [entry.slide for entry in biopsy.slides if entry.slide and not entry.problem]
-    for record in (*current, *filter(None, [choice and choice.study.mri])):
+    for record in (*current, *filter(None, [choice.study.mri if choice else None])):
         yield from (f"{record.case}: {sentences}" for sentences in record.provenance.from_outside)
     warned = defaultdict(list)
     for slide in current:
