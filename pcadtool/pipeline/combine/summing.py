@@ -27,7 +27,7 @@ from pcadtool.results.patient import (
     Signed,
     Tally,
 )
-from pcadtool.results.result import Record
+from pcadtool.results.result import Record, Result
 from pcadtool.results.schemes import LEVELS, SIDES
 from pcadtool.results.section_statements import ASAP, FEATURES
 from pcadtool.results.sites import Site, parse_site
@@ -263,7 +263,8 @@ def _notes(biopsy: Biopsy, choice: Choice | None, sites: _Sites) -> Iterator[str
     if _unit(biopsy.slides) == "piece":
         yield "On some slides the number of cores is unclear, so pieces are counted: one core may be several of them."
     current = [entry.slide for entry in biopsy.slides if entry.slide and not entry.problem]
-    for record in (*current, *filter(None, [choice.study.mri if choice else None])):
+    records: list[Result | None] = [*current, choice.study.mri if choice else None]
+    for record in filter(None, records):
         yield from (f"{record.case}: {sentences}" for sentences in record.provenance.from_outside)
     warned = defaultdict(list)
     for slide in current:
