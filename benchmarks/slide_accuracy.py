@@ -181,10 +181,10 @@ def spoiled(data):
     cancers = [(case, model, found) for case, model, found in scored(data, "karolinska") if case.flag("label")]
     slides = [(open_case(case), model) for case, model, found in cancers if found.status == POSITIVE][::2]
     pictures = [(slide.read(0, 0, *slide.shape_at(1.4), 1.4), model) for slide, model in slides]
-    yield "Change", "Number", *HEADINGS, "Suspected area, mm²"
+    yield "Change", "Number", *HEADINGS
     for name, change in changes.items():
         own = [findings_of(slide_of(change(pixels)), model) for pixels, model in pictures]
-        yield name, *tally(own), f"{sum(region.area_mm2 for found in own if found for region in found.regions):.2f}"
+        yield name, *tally(own)
 
 
 def entropy(data):

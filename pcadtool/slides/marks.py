@@ -66,9 +66,11 @@ def mark(scanned: Scan, tissue: Tissue, thresholds: Thresholds) -> Marks:
         wide, narrow = (_average(log_odds, read, um) for um in (_WIDE_UM, _NARROW_UM))
         values = (special.expit(np.maximum(wide, narrow - _NARROW_HANDICAP)) * read).astype(np.float32)
         sure = values >= thresholds.positive
+        doubtful = values >= thresholds.equivocal
         if sure.any():
             sure = _whole_foci(sure, np.maximum(values, _up_to_the_edge(log_odds, read)), read, thresholds)
-        suspect = sure | (values >= thresholds.equivocal)
+            doubtful = _without_rims(doubtful, sure)
+        suspect = sure | doubtful
         probability[box][read] = values[read]
         cancer[box] |= sure
         equivocal[box] |= suspect & ~sure
@@ -83,16 +85,22 @@ def mark(scanned: Scan, tissue: Tissue, thresholds: Thresholds) -> Marks:
 
 
 def _whole_foci(sure: Array, probability: Array, read: Array, thresholds: Thresholds) -> Array:
-    """Grow the positive places over their rims, and over the gaps within them.
+    """Grow the positive places through the suspicious tissue around them, and over narrow gaps in it.
 
     A focus ends where the odds fall to twelve times those of the core's background. That level is never below
-    `faint`, and never above `equivocal`, so a focus has no equivocal rim.
+    `faint`, and never above `positive`.
     """
     background = special.logit(np.percentile(probability[read], _BACKGROUND_PERCENTILE))
-    edge = np.clip(special.expit(background + _EDGE_OVER_BACKGROUND), thresholds.faint, thresholds.equivocal)
+    edge = np.clip(special.expit(background + _EDGE_OVER_BACKGROUND), thresholds.faint, thresholds.positive)
     suspect = ndimage.maximum_filter(read & (probability >= edge), _BRIDGED_CELLS)
     foci = ndimage.binary_propagation(sure, np.ones((3, 3)), suspect)
     return np.asarray(ndimage.minimum_filter(foci, _BRIDGED_CELLS) & read)
+
+
+def _without_rims(doubtful: Array, foci: Array) -> Array:
+    """The probability fades around a focus. Only doubt that reaches farther than that is a place of its own."""
+    near, rim = (ndimage.maximum_filter(foci, cells) for cells in (2 * _BRIDGED_CELLS + 1, _BRIDGED_CELLS))
+    return np.asarray(ndimage.binary_propagation(doubtful & ~near, np.ones((3, 3)), doubtful & ~rim))
 
 
 def _up_to_the_edge(log_odds: Array, read: Array) -> Array:

@@ -116,7 +116,9 @@ def test_a_model_that_returns_no_numbers_gives_no_result():
 
 
 def test_one_focus_is_one_region_without_a_rim():
-    """All of the core is suspicious, so there is no benign background to measure the edge against."""
-    findings = analysed((FIRST, 0), (between(1, 3), 4), (between(3, 3.25), -5), (between(3.25, 5), 4)).findings
+    """The core is suspicious all over, so the focus ends well above the equivocal threshold."""
+    foci = (FIRST, -1.2), (between(1, 3), 4), (between(3, 3.25), -5), (between(3.25, 5), 4)
+    findings = analysed(*foci, faint=0.08).findings
     assert [region.status for region in findings.regions] == ["positive"]
-    assert findings.sections[0].involved_percent == pytest.approx(100, abs=1)
+    assert findings.sections[0].cancer_length_mm == pytest.approx(4, abs=0.1)
+    assert len(analysed(*foci, (between(5, 6.5), 0), faint=0.08).findings.candidates) == 1

@@ -11,6 +11,7 @@ import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
+from torch.jit._trace import TracerWarning
 
 from pcadtool.errors import ModelError, reason
 from pcadtool.geometry import Array
@@ -105,7 +106,7 @@ def graph_of(network: nn.Module, example: Array, name: str, *, eight_bits: bool)
 
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore", DeprecationWarning)
-        warnings.simplefilter("ignore", torch.jit.TracerWarning)  # that the graph holds for one size only
+        warnings.simplefilter("ignore", TracerWarning)  # that the graph holds for one size only
         path, inputs = Path(folder, "exact.onnx"), torch.from_numpy(example)
         torch.onnx.export(network.eval(), (inputs,), str(path), input_names=["input"], opset_version=20, dynamo=False)
         if eight_bits:
