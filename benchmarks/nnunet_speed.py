@@ -1,21 +1,23 @@
-"""`detect` against nnUNetPredictor: `python -m benchmarks.nnunet_speed DATA PAGE [SECTION...]`.
+"""`detect` against nnUNetPredictor: `python -m benchmarks.nnunet_speed DATA PAGE`.
 
 Both run the same random weights of PI-CAI's size on one real study, as whole processes. `one_window` runs one
 fold, at a spacing that makes the study one window, in under three minutes on two cores. `ensemble` is PI-CAI's full
-setting, takes an hour and a half, and runs only when it is named.
+setting, takes an hour and a half, and is printed when it is named in place of the page.
 """
 
 import os
 import sys
+from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
+from msgspec.structs import replace
 
 from benchmarks.pages import main
 from benchmarks.speed import Bench, timed
 from pcadtool import load
 from pcadtool.inputs.studies import load_study
-from pcadtool.models.loader import load_model
+from pcadtool.models.loader import load_model, write_card
 from pcadtool.models.runtimes import best_runtime
 from pcadtool.mri.nnunet.channels import channels_of
 from pcadtool.pipeline.case import one_case
@@ -56,8 +58,11 @@ def side_by_side(bench, folds, windows, spacing):
     yield "`nnUNetPredictor`, float32", *theirs.cells, "", ""
     # Random weights mark noise, so the threshold leaves only the highest specks.
     threshold = np.partition(expected.array, -20, axis=None)[-20]
-    for name, options in (("float32", {"float32": True}), ("default", {}), ("fast", {"fast": True})):
-        import_model(full if name == "fast" else trained, scratch / name, Request(**options))
+    for name, options in (("float32", {"float32": True}), ("bfloat16", {}), ("fast", {"fast": True})):
+        notes = import_model(full if name == "fast" else trained, scratch / name, Request(**options))
+        verdict = f" (the import said: {notes[-1]})" if name == "bfloat16" else ""
+        if verdict:
+            force_bfloat16(scratch / name)
         runtime = best_runtime(bfloat16=load_model(scratch / name).parameters["bfloat16"])
         ours = bench.write(
             "detect", bench.study, "--model", scratch / name, "--threshold", 1 if name == "fast" else threshold
@@ -70,10 +75,24 @@ def side_by_side(bench, folds, windows, spacing):
             (folder,) = (path.parent for path in bench.scratch.glob("out/*/findings.json"))
             published = load(folder).maps.probability
             difference = np.abs(published.array - expected.resample(published.grid, nearest=True).array).max()
-            yield f"`detect`, {runtime}", *ours.cells, f"{theirs.seconds / ours.seconds:.1f}", f"{difference:.4f}"
+            yield (
+                f"`detect`, {runtime}{verdict}",
+                *ours.cells,
+                f"{theirs.seconds / ours.seconds:.1f}",
+                f"{difference:.4f}",
+            )
+
+
+def force_bfloat16(folder):
+    """It is timed even where the import rules it out for these random weights."""
+    card = load_model(folder).card
+    write_card(folder, replace(card, parameters=card.parameters | {"bfloat16": True}))
 
 
 if __name__ == "__main__":
     os.environ.pop("OMP_NUM_THREADS", None)
-    sys.argv[3:] = sys.argv[3:] or ["one_window"]
-    main((one_window, ensemble), Bench)
+    if sys.argv[2:] == ["ensemble"]:
+        for row in ensemble(Bench(Path(sys.argv[1]).absolute())):
+            print(*row, sep=" | ", flush=True)
+    else:
+        main((one_window,), Bench)
