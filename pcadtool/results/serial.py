@@ -51,6 +51,8 @@ def decode(text: bytes) -> AnyRecord:
             earlier_review.convert(content)
         if head.schema <= 2 and head.modality == "SM":
             earlier_slides.convert(content)
+        if head.schema == 2 and "treated" in content.get("settings", ()):  # Python callers could store any true value
+            content["settings"]["treated"] = bool(content["settings"]["treated"])
         kind: Any = SlideFindings if head.modality == "SM" else MriFindings
         provenance = msgspec.convert(content, Provenance)
         record: AnyRecord = Record(

@@ -67,6 +67,12 @@ def test_a_stored_result_opens_whole(folder):
     assert stored.load_unreviewed(folder).findings == (result.review.model if result.review else result.findings)
 
 
+def test_a_result_that_stored_treated_as_text_opens_as_it_was_computed():
+    then = json.loads((FIXTURES / "result-2/findings.json").read_text())
+    then["settings"]["treated"] = "no"
+    assert serial.decode(json.dumps(then).encode()).provenance.settings.treated is True
+
+
 def test_stored_reviews_are_combined_and_never_replaced(first, tmp_path):
     signed = shutil.copytree(FIXTURES / "result-2-reviewed", tmp_path / "out/c0")
     shutil.copytree(FIXTURES / "result-2-slide", tmp_path / "out/HE1")
