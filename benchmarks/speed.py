@@ -34,6 +34,7 @@ from pcadtool.inputs.masks.references import read_zones
 from pcadtool.inputs.studies import load_study
 from pcadtool.models.loader import bundled_model
 from pcadtool.mri.features.cooccurrence import LEVELS, cooccurrence
+from pcadtool.mri.features.texture import PAPER_PIXEL_MM
 from pcadtool.mri.methods import pca_vip
 from pcadtool.mri.prepare import prepare
 from pcadtool.outputs.nifti import nifti
@@ -41,6 +42,7 @@ from pcadtool.slides.entropy import sample_entropy
 from tests.support import exports as rewrite
 from tests.support.archive import Pacs
 from tests.support.browser import opened
+from tests.support.layouts import write_picai
 from tests.support.masks import random_detections, write_cohort
 from tests.support.running import write_study
 
@@ -147,13 +149,18 @@ def steps(bench):
         column = {
             "`detect --plan transperineal`": bench.write("detect", study, "--plan", "transperineal"),
             "`detect --export rtstruct,stl,overlay`": bench.write("detect", study, "--export", "rtstruct,stl,overlay"),
+            "`detect --export pdf,features`": bench.write("detect", study, "--export", "pdf,features"),
             "`pcadtool.detect(...).write(...)`": timed(sys.executable, "-c", script, study, bench.fresh()),
             "`pcadtool.load(...)`": timed(sys.executable, "-c", LOAD, next(out.glob("*/report.html")).parent),
             "`detect`": bench.write("detect", study),
-            "`review`": timed(*PCADTOOL, "review", study, "-o", out, "--reader", "Doe", "--category", "1=4"),
         }
+        (result,) = (path.parent for path in out.glob("*/report.html"))
+        given = shutil.copy(result / "probability.nii.gz", bench.scratch)
+        column["`review RESULT`"] = timed(*PCADTOOL, "review", result, "--reader", "Doe", "--category", "1=4")
         with Pacs() as archive:
             column["`send`, by C-STORE on loopback"] = timed(*PCADTOOL, "send", out, "--to", archive.target)
+        column["`retire`"] = timed(*PCADTOOL, "retire", result.name, "-o", out, "--reason", "timing")
+        column["`detect --probability`"] = bench.write("detect", study, "--probability", given)
         columns.append(column)
     yield "Step", "ProstateX-0014: seconds", "MB", "20 x 1143 x 1143 voxels: seconds", "MB"
     for name in sorted(columns[0]):
@@ -219,6 +226,7 @@ def batches(bench):
             (bench.scratch / f"inbox/{folder}/{number}").touch()
     watch = (*PCADTOOL, "watch", bench.scratch / "inbox", "-o", bench.fresh(), "--once")
     yield "`watch --once`, 100,000 files already seen", *median([timed(*watch) for _ in range(4)][1:]).cells
+    yield "`watch --check` on it", *timed(*PCADTOOL, "watch", "-o", bench.scratch / "out", "--check").cells
 
 
 def evaluation(bench):
@@ -247,6 +255,18 @@ def training(bench):
         )
         options = ("--method", method, "--set", "steps=50", *(("--set", "members=2") * (method == "default")))
         yield f"`{method}`, {count} generated studies", *bench.write("train", cohort, *options).cells
+
+
+def cohorts(bench):
+    header, *rows = write_cohort(bench.scratch / "cohort", 10).read_text().splitlines()
+    yield "Command", "Seconds", "MB"
+    write_picai(picai := bench.scratch / "picai")
+    listing = ("picai", picai / "images", "--labels", picai / "picai_labels", "-o", picai / "cohort.csv")
+    yield "`import-cohort`, 6 generated", *timed(*PCADTOOL, "import-cohort", *listing).cells
+    for count in (1, 10):
+        (cohort := bench.scratch / "cohort/some.csv").write_text("\n".join([header, *rows[:count]]))
+        export = ("export-cohort", cohort, "-o", bench.scratch / f"Dataset{500 + count}_Site")
+        yield f"`export-cohort`, {count} generated", *timed(*PCADTOOL, *export).cells
 
 
 def features(bench):
@@ -279,14 +299,14 @@ def features(bench):
     yield "Feature", "Seconds", "Peer", "Ratio"
     yield (
         "The whole texture bank, T2w and ADC of ProstateX-0000",
-        f"{seconds(lambda: pca_vip.features(prepared, names, standards)):.2f}",
+        f"{seconds(lambda: pca_vip.features(prepared, names, standards, PAPER_PIXEL_MM)):.2f}",
         "",
         "",
     )
     for title, ours, peer, theirs in (
         (
             "Co-occurrence, 64 x 64 windows",
-            lambda: cooccurrence(padded[2:-2, 2:-2], 5),
+            lambda: cooccurrence(np.lib.stride_tricks.sliding_window_view(padded, (5, 5)).reshape(-1, 5, 5)),
             "scikit-image",
             window_by_window,
         ),
@@ -376,4 +396,7 @@ def slides(bench):
 
 if __name__ == "__main__":
     os.environ.pop("OMP_NUM_THREADS", None)
-    main((detect, exports, slides, steps, combine, commands, segment, batches, evaluation, training, features), Bench)
+    main(
+        (detect, exports, slides, steps, combine, commands, segment, batches, evaluation, cohorts, training, features),
+        Bench,
+    )
