@@ -25,19 +25,21 @@ from pcadtool.training.descent import export
 from pcadtool.training.examples import Example
 from pcadtool.training.graphs import export_classifier
 from pcadtool.training.mri.cases import all_whole, common_channels, inner_splits, unpack
-from pcadtool.training.mri.detector import USUAL_AIM, DetectorTrainer
+from pcadtool.training.mri.detector import DetectorTrainer
+from pcadtool.training.mri.operating_point import Aim
 from pcadtool.training.trainer import Fit
 
 LAYERS = (160, 80, 40)
 _RING_GAP_PX = 2
 _MAX_SAMPLES = 100_000
+_AIM = Aim(sensitivity=0.88, false_positives=5.0)  # small cancers are found only at such a cost
 _FITS = 4  # three for the calibration, and the model
 
 
 class AutocontextTrainer(DetectorTrainer):
     method = "autocontext"
     summary = "Zhu et al. 2017: stacked auto-encoders on patches, and a cascade of random forests with context."
-    defaults = {"features": "learned+intensity", "forests": 10, "trees": 40, "steps": 300} | USUAL_AIM
+    defaults = {"features": "learned+intensity", "forests": 10, "trees": 40, "steps": 300} | _AIM._asdict()
     choices = {"features": autocontext.FEATURE_KINDS}
 
     def fit(self, examples: Sequence[Example], fit: Fit) -> Json:
