@@ -15,6 +15,7 @@ from pcadtool.demo import slide as demo
 from pcadtool.inputs.cases import read_cohort
 from pcadtool.inputs.slides.files import open_case, open_slide
 from pcadtool.slides.colour import calibrated
+from pcadtool.store.owed import read_owed
 from tests.support.running import assert_valid_dicom, detect, refusal, results, run
 
 FOCUS_PX = (np.mean(demo.CANCER_PX), np.mean(demo.CORES_PX[0][1::2]))
@@ -221,7 +222,9 @@ def test_real_aperio_slides(method, data, tmp_path, monkeypatch):
 def test_a_real_dicom_slide_opens(data, tmp_path):
     shutil.copy(data / "slides/formats/sm_image.dcm", tmp_path)
     assert "50 x 50" in run("inspect", tmp_path).out
-    assert "of usable size" in refusal(tmp_path, tmp_path / "out")  # it is 25 µm wide
+    done = run("detect", tmp_path, "-o", tmp_path / "out")
+    assert (done.status, "of usable size" in done.err) == (1, True)  # it is 25 µm wide
+    assert (results(tmp_path / "out"), [slide.status for slide in read_owed(tmp_path / "out")]) == ([], ["failed"])
 
 
 def test_lengths_on_a_core_assembled_from_real_tiles(data, tmp_path):
