@@ -61,7 +61,9 @@ def _pixel_data(opened: Opened, plain_bits: int) -> tuple[str, bytes]:
 
 
 def _decode(image: Attributes, keyword: str, data: bytes) -> Array:
+    from pydicom.config import IGNORE
     from pydicom.pixels.decoders.base import get_decoder
+    from pydicom.uid import UID
 
     frames, rows, columns = image.shape
     syntax, bits = image.header.syntax, image.integer("BitsAllocated")
@@ -87,6 +89,6 @@ def _decode(image: Attributes, keyword: str, data: bytes) -> Array:
         "pixel_vr": "OW" if bits > 8 else "OB",
         "allow_excess_frames": False,
     }
-    if not syntax.startswith(headers.IMPLICIT) or not syntax.replace(".", "").isdigit():  # pydicom would warn
+    if not syntax.startswith(headers.IMPLICIT) or not UID(syntax, IGNORE).is_valid:  # pydicom would warn
         raise ValueError("unknown transfer syntax")
     return get_decoder(syntax).as_array(data, **options)[0]

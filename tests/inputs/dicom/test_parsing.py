@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pydicom
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pydicom import DataElement, config, uid
 from pydicom.data import get_charset_files
@@ -91,6 +91,7 @@ def samples(pristine):
 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(st.integers(0, 3), st.integers(0, 2**32))
+@example(which=0, seed=1216)  # a transfer syntax that ends in a full stop
 def test_any_damage_is_an_input_error_and_never_a_warning(samples, tmp_path_factory, which, seed):
     rng, content = np.random.default_rng(seed), bytearray(samples[which])
     for place in rng.integers(132, len(content), rng.integers(1, 5)):
