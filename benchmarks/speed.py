@@ -109,7 +109,7 @@ def detect(bench):
     yield "PI-CAI U-Net, ten passes", *theirs.cells, f"{theirs.seconds / ours.seconds:.1f} times as long"
     (path,) = bench.scratch.glob("out/*/report.html")
     with opened(path) as page:
-        drawn_ms = page.wait_for_function("document.querySelector('[aria-busy=false]') && performance.now()")
+        drawn_ms = page.wait_for_function("() => document.querySelector('[aria-busy=false]') && performance.now()")
         size = f"The file has {path.stat().st_size / 1e6:.1f} MB"
         yield "Opening its page in Chromium, until the images show", f"{drawn_ms.json_value() / 1000:.2f}", "", size
 

@@ -74,10 +74,10 @@ def test_keys_wheel_and_fingers_go_through_the_slices_and_the_page_still_scrolls
     page.keyboard.press("ArrowUp")
     assert viewer.slice == first - 1
     wheel(first + 3)
-    page.wait_for_function("scrollY > 0")
+    page.wait_for_function("() => scrollY > 0")
     assert viewer.slice == 1
     page.mouse.wheel(0, -5000)
-    page.wait_for_function("scrollY == 0")
+    page.wait_for_function("() => scrollY == 0")
     assert viewer.slice == 1, "the images do not catch a page that is being scrolled"
     page.keyboard.press("n")
     assert viewer.slice == first
@@ -108,7 +108,7 @@ def test_keys_wheel_and_fingers_go_through_the_slices_and_the_page_still_scrolls
     assert (list(viewer.outline()), page.evaluate("scrollY")) == ([2], 0)
     page.keyboard.press("v")
     touch((middle, np.add(middle, (0, -120))))
-    page.wait_for_function("scrollY > 0")
+    page.wait_for_function("() => scrollY > 0")
 
 
 def test_a_lesions_enhancement_stands_beside_that_of_its_zone(phantom, datasets, tmp_path):
