@@ -4,7 +4,7 @@ import importlib
 import sys
 from typing import TYPE_CHECKING
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["Images", "MriResult", "PcadError", "Result", "SlideResult", "detect", "load", "read"]
 
 if sys.platform == "win32":  # results are locked and published with calls that Windows lacks
