@@ -4,8 +4,9 @@ BIN = $(VENV)/bin
 # The folder of real data, for `models`, `accuracy`, `bench` and the tests that need it.
 DATA = $(or $(PCADTOOL_DATA),$(error set PCADTOOL_DATA to the folder of real data))
 EXTRAS = train,cluster,openvino,dev
-# The tests compare with these, and need none of their other dependencies, one of which is GPL.
-CHECKERS = nnunet==1.7.1 picai_prep
+# The tests compare with these. The extra `dev` has the dependencies that they need. Of the others, one is GPL, and
+# PyPI's torchvision cannot load beside a CPU-only torch, which would break transformers too.
+CHECKERS = nnunet==1.7.1 nnunetv2==2.8.1 dynamic-network-architectures==0.4.4 picai_prep
 
 .PHONY: demo test test-slow test-lowest lint lint-scripts man schema lock models accuracy bench viewer-test clean
 

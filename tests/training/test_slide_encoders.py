@@ -1,7 +1,6 @@
 """Heads on an encoder that the user names, and thresholds that are fitted to the user's slides."""
 
 import json
-import sys
 
 import numpy as np
 import pytest
@@ -18,14 +17,6 @@ from pcadtool.training.slides.thresholds import Scored, fitted_thresholds
 from tests.slides.support import slide_of
 from tests.support.running import detect, run
 from tests.training.test_slides import cohort_of, drawn, findings_of
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _without_torchvision():
-    """nnU-Net installs a torchvision that cannot load beside the CPU-only torch, and transformers would import it."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(sys.modules, "torchvision", None)
-        yield
 
 
 @pytest.fixture(scope="module")
