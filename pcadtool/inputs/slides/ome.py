@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -11,7 +12,7 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from pcadtool.errors import InputError
+from pcadtool.errors import IncompleteStudyError, InputError
 from pcadtool.geometry import Array
 from pcadtool.inputs import limits
 from pcadtool.slides.slide import Slide
@@ -28,6 +29,7 @@ class _Level(NamedTuple):
 def open_ome(path: Path) -> Slide | None:
     """Return None for any other TIFF, and a pixel size of 0 if the file states none. The largest image is the slide."""
     with tifffile.TiffFile(path) as tiff:
+        _check_whole(tiff)
         _check_one_plane(tiff)
         if not tiff.is_ome:
             return None
@@ -59,6 +61,13 @@ def open_ome(path: Path) -> Slide | None:
         lambda level, corner, size: _region(path, levels[level], corner, size),
         profile,
     )
+
+
+def _check_whole(tiff: tifffile.TiffFile) -> None:
+    """OpenSlide takes a TIFF that was cut short for a plain picture, which has no resolution."""
+    page = tiff.pages.first
+    if max(map(operator.add, page.dataoffsets, page.databytecounts), default=0) > tiff.filehandle.size:
+        raise IncompleteStudyError("the slide's file is cut short; copy it again")
 
 
 def _check_one_plane(tiff: tifffile.TiffFile) -> None:

@@ -57,6 +57,13 @@ def test_a_damaged_ome_tiff_or_one_without_a_pixel_size_is_refused(tmp_path):
         open_slide(path, 0.5).read(0, 0, 450, 650, 0.5)
 
 
+def test_a_tiff_that_was_cut_short_is_said_to_be_so(tmp_path):
+    tifffile.imwrite(path := tmp_path / "s.tif", PIXELS, tile=(128, 128))
+    path.write_bytes(path.read_bytes()[:-1000])
+    with pytest.raises(InputError, match="cut short"):
+        open_slide(path)
+
+
 def test_the_colour_profile_is_passed_on(tmp_path):
     write_ome(tmp_path / "s.ome.tif", iccprofile=PROFILE)
     tifffile.imwrite(tmp_path / "s.tif", PIXELS, tile=(128, 128), iccprofile=PROFILE)
