@@ -156,6 +156,12 @@ class Volume:
         box, array = grid.box_around(self.grid), np.zeros(grid.shape, self.array.dtype)
         if fill:
             array[...] = fill
+        first = np.rint(self.grid.to_index(grid.origin_mm)).astype(int)
+        if self.grid.crop(tuple(map(slice, first, first + grid.shape))).matches(grid):  # the same voxels, cut otherwise
+            low, high = (np.clip(edge, 0, self.grid.shape) for edge in (first, first + grid.shape))
+            if (high > low).all():
+                array[*map(slice, low - first, high - first)] = self.array[*map(slice, low, high)]
+            return Volume(array, grid)
         nearest = nearest or self.array.dtype.kind != "f"
         # Cropping saves a copy, but its rounding would change which of two equally near voxels is the nearest.
         source = self if nearest else self.crop(self.grid.box_around(grid, 1))

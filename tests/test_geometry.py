@@ -27,6 +27,15 @@ def test_coordinates_agree_with_itk(seed):
 
 
 @pytest.mark.parametrize("seed", range(25))
+def test_the_same_voxels_cut_otherwise_keep_their_exact_values(seed):
+    rng = np.random.default_rng(seed)
+    grid, first = random_grid(rng), rng.integers(-9, 9, 3)
+    volume, box = Volume(rng.random(grid.shape), grid), tuple(map(slice, first, first + rng.integers(1, 15, 3)))
+    expected = np.pad(volume.array, 30, constant_values=-1)[tuple(slice(s.start + 30, s.stop + 30) for s in box)]
+    assert np.array_equal(volume.resample(grid.crop(box), -1).array, expected)
+
+
+@pytest.mark.parametrize("seed", range(25))
 def test_upright_keeps_every_voxel_in_its_place(seed):
     rng = np.random.default_rng(seed)
     grid = random_grid(rng)

@@ -18,7 +18,6 @@ from pcadtool.errors import UsageError
 from pcadtool.models.progress import reporting
 from pcadtool.pipeline.job import FAILED, RETIRED, UNCHANGED, Job, Outcome
 from pcadtool.results.terms import counted
-from pcadtool.threads import beside
 
 if TYPE_CHECKING:
     from pcadtool.inputs.cases import Case
@@ -52,15 +51,12 @@ def announce(outcome: Outcome) -> None:
 
 def run_job(command: str, arguments: argparse.Namespace) -> int:
     from pcadtool.inputs.cases import find_cases
+    from pcadtool.pipeline.models import check_models, imported_models
     from pcadtool.store.owed import record_unusable
 
     job, archive = job_of(command, arguments), archive_of(arguments)
-    with beside(lambda: find_cases(arguments.inputs, cache=job.out)) as collect:
-        from pcadtool.batch import accounts  # noqa: F401  (loaded while the inputs are sorted)
-        from pcadtool.pipeline.models import check_models, imported_models
-
-        check_models(job)
-        found = collect()
+    check_models(job)
+    found = find_cases(arguments.inputs, cache=job.out)
     _check_one_case_options(job, found.cases)
     outcomes = {name: Outcome(name, FAILED, str(error)) for name, error in found.failures}
     for name, error in found.failures:

@@ -156,6 +156,7 @@ def main_body(probability: Array, prior: Array | float = 1.0) -> Array:
 
 
 def _labels(gland: Volume, transition: Volume, grid: Grid) -> Volume:
-    inside = gland.resample(grid).array > 0.5
-    zone = np.where(transition.resample(grid).array > 0.5, np.uint8(TRANSITION), np.uint8(PERIPHERAL))
-    return Volume(zone * inside, grid)
+    near = grid.crop(grid.box_around(gland.grid))
+    inside = gland.resample(near).array > 0.5
+    zone = np.where(transition.resample(near).array > 0.5, np.uint8(TRANSITION), np.uint8(PERIPHERAL))
+    return Volume(zone * inside, near).resample(grid)

@@ -6,7 +6,7 @@ import itertools
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage, spatial
+from scipy import ndimage
 
 from pcadtool.geometry import Array, Volume
 from pcadtool.mri.sections import position_in
@@ -29,7 +29,7 @@ def with_places(plan: Plan, zones: Volume, lesion_labels: Volume) -> Plan:
     """Give each core its place in the gland, and its distance from each lesion."""
     position, gland_mm = position_in(zones), zones.grid.to_patient(np.argwhere(zones.array > 0))
     lesions = {
-        int(number): spatial.KDTree(lesion_labels.grid.to_patient(np.argwhere(lesion_labels.array == number)))
+        int(number): lesion_labels.grid.to_patient(np.argwhere(lesion_labels.array == number))
         for number in np.unique(lesion_labels.array[lesion_labels.array > 0])
     }
     cores = []
@@ -39,9 +39,13 @@ def with_places(plan: Plan, zones: Volume, lesion_labels: Volume) -> Plan:
         index = lesion_labels.grid.to_index(track_mm).T
         crossed = ndimage.map_coordinates(lesion_labels.array, index, order=0, mode="grid-constant")
         distances_mm = {
-            number: 0.0 if number in crossed else round(float(voxels.query(track_mm)[0].min()), 1)
-            for number, voxels in lesions.items()
+            number: 0.0 if number in crossed else _nearest_mm(track_mm, voxels_mm)
+            for number, voxels_mm in lesions.items()
         }
         place = round(float(position.across[nearest]), 2), round(float(position.depth[nearest]), 2)
         cores.append(replace(core, place=place, lesion_distances_mm=distances_mm))
     return replace(plan, cores=tuple(cores))
+
+
+def _nearest_mm(track_mm: Array, voxels_mm: Array) -> float:
+    return round(float(min(np.linalg.norm(voxels_mm - point_mm, axis=1).min() for point_mm in track_mm)), 1)

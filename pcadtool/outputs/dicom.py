@@ -10,7 +10,7 @@ from typing import Any
 import highdicom as hd
 import numpy as np
 from numpy.typing import ArrayLike
-from pydicom import DataElement, Dataset, FileMetaDataset, config, uid, valuerep
+from pydicom import DataElement, Dataset, FileMetaDataset, charset, config, uid, valuerep
 from pydicom.datadict import dictionary_VR
 
 from pcadtool import __version__
@@ -120,6 +120,7 @@ class Context:
         if self._real_uids:
             dataset.walk(self._restore_uid)
         choose_character_set(dataset, self._character_set)
+        _mark_as_encoded(dataset)
         buffer = io.BytesIO()
         dataset.save_as(buffer, enforce_file_format=True)
         return buffer.getvalue()
@@ -234,6 +235,14 @@ def valid_identity(header: Dataset) -> Dataset:
     if "DeidentificationMethod" not in identity and "DeidentificationMethodCodeSequence" not in identity:
         identity.pop("PatientIdentityRemoved", None)
     return identity
+
+
+def _mark_as_encoded(dataset: Dataset) -> None:
+    """pydicom converts a whole tree once, and then again from each item that is not marked as needing no conversion."""
+    for element in dataset.values():
+        for entry in dataset[element.tag].value if element.VR == "SQ" else ():
+            entry.set_original_encoding(False, True, charset.default_encoding)
+            _mark_as_encoded(entry)
 
 
 def _parses(value: object, vr: str) -> bool:

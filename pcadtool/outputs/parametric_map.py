@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from typing import Any, NamedTuple
 
 import highdicom as hd
@@ -76,7 +77,8 @@ def _ascend(dataset: Dataset, context: StackContext) -> None:
     groups = dataset.PerFrameFunctionalGroupsSequence
     positions = np.array([group.PlanePositionSequence[0].ImagePositionPatient for group in groups], float)
     order = np.argsort(positions @ context.grid.axes[0])
-    dataset.FloatPixelData = np.frombuffer(dataset.FloatPixelData, "<f4").reshape(len(order), -1)[order].tobytes()
+    frames = np.frombuffer(dataset.FloatPixelData, "<f4").reshape(len(order), -1)
+    dataset.FloatPixelData = io.BytesIO(b"".join(frames[index].data for index in order))  # pydicom copies bytes twice
     dataset.PerFrameFunctionalGroupsSequence = [groups[int(index)] for index in order]
     for number, group in enumerate(dataset.PerFrameFunctionalGroupsSequence, 1):
         content = group.FrameContentSequence[0]

@@ -86,7 +86,7 @@ WRITERS: Sequence[Writer[Any]] = (
     Writer(MriResult, "anatomy.dcm", objects.anatomy, _SEG, "The zones", second_core=True),
     Writer(MriResult, "sections.dcm", objects.sections, _SEG, "The biopsy sections", second_core=True),
     Writer(MriResult, "probability.dcm", objects.probability, _MAP, "Probability of cancer"),
-    Writer(MriResult, "report.dcm", reports.lesion_report, _SR, "The lesions, or a negative", second_core=True),
+    Writer(MriResult, "report.dcm", reports.lesion_report, _SR, "The lesions, or a negative"),
     Writer(MriResult, "biopsy.dcm", reports.biopsy_report, _SR, "Every section, and needle targets"),
     Writer(MriResult, "capture-{}.dcm", captures.secondary_captures, _PICTURE, "Key images and diagram", _captures),
     Writer(MriResult, "structures.dcm", structures, _RT, "Gland, zones, lesions and targets", _exports("rtstruct")),
@@ -102,7 +102,7 @@ WRITERS: Sequence[Writer[Any]] = (
     Writer(MriResult, REVIEW_DATA, mri_data.pack, second_core=True),
     Writer(MriResult, "report.txt", mri_document.text),
     *_printed(MriResult),
-    Writer(MriResult, "report.html", mri_page.page),
+    Writer(MriResult, "report.html", mri_page.page, second_core=True),
     Writer(MriResult, FINDINGS, encode),
 
     Writer(SlideResult, "slide-{}.dcm", whole_slide.levels, _SLIDE, "The analysed tissue", lambda r: not r.levels),

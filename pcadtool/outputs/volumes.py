@@ -14,7 +14,6 @@ from pcadtool.outputs.segmentation import Segment, segmentation, zone_segmentati
 from pcadtool.results.result import computed
 from pcadtool.results.serial import to_json
 from pcadtool.results.volumes import AnatomyResult, HistologyResult, MapsResult, VolumeResult
-from pcadtool.threads import map_in_halves
 
 
 def anatomy(result: AnatomyResult) -> bytes:
@@ -23,8 +22,7 @@ def anatomy(result: AnatomyResult) -> bytes:
 
 def maps(result: MapsResult) -> dict[str, bytes]:
     present = [quantity for quantity in QUANTITIES if quantity.name in result.volumes]
-    encoded = map_in_halves(lambda q: parametric_map(result.volumes[q.name], q, _context(result, q.name)), present, 2)
-    return {quantity.name: data for quantity, data in zip(present, encoded, strict=True)}
+    return {q.name: parametric_map(result.volumes[q.name], q, _context(result, q.name)) for q in present}
 
 
 def histology(result: HistologyResult) -> bytes:

@@ -27,6 +27,8 @@ from pcadtool.store.marks import retirement
 from pcadtool.store.publishing import HeldBackError, Place, confirm, find_place, publish
 from pcadtool.threads import beside
 
+_STUDY_PAGES, _SLIDE_PAGES = ("mri.html", "mri-workspace.html", "mri.css"), ("slide.html",)
+
 
 def run_case(case: Case, job: Job) -> Outcome:
     try:
@@ -89,11 +91,12 @@ def _run(case: Case, job: Job) -> Outcome:
     if outcome := unchanged(case, job):
         return outcome
     seen, analyse = Seen.of(case, job), partial(_analyse, case, job)
-    # Loading the DICOM writers takes half as long as a study's analysis. A slide's maps are too large to pass back.
+    pages = _STUDY_PAGES if case.study else _SLIDE_PAGES if "slide" in case.columns else ()
+    # Loading the DICOM writers takes half as long as a study's analysis.
     # A child that fails is run again here, which would take too long with an imported model.
-    with beside(analyse) if case.study and not imported_models(job) else contextlib.nullcontext(analyse) as collect:
-        if case.study:
-            _load_writers()
+    with beside(analyse) if pages and not imported_models(job) else contextlib.nullcontext(analyse) as collect:
+        if pages:
+            _load_writers(*pages)
         place, claim, result, watch = collect()
     if result:
         case.check_unchanged()  # a slide is read as it is analysed
@@ -121,10 +124,10 @@ def _analyse(case: Case, job: Job) -> tuple[Place, Claim, Result | None, Stopwat
     return place, work.claim, None if place.settled else work.compute(watch), watch
 
 
-def _load_writers() -> None:
+def _load_writers(*templates: str) -> None:
     import SimpleITK  # noqa: F401
 
     from pcadtool.outputs import dicom, pages, table  # noqa: F401
 
     dicom.load_standard()
-    pages.compile_templates("mri.html", "mri-workspace.html", "mri.css", "overview.html")
+    pages.compile_templates(*templates, "overview.html")

@@ -225,10 +225,11 @@ def reading_of(
     identity = identity_of(case, job, source.header if source else None)
     # Images that a run reads only on request, such as the DCE, must not make it another case.
     images = [image for image in (study.t2w, study.adc, study.hbv, *study.dwi.values()) if image] or study.volumes[:1]
+    pixels = tuple(map(pixel_digest, images))
     evidence = replace(
         evidence_of(case, identity.study_uid),
-        pixels=tuple(map(pixel_digest, images)),
-        placed=placed_digest(images),
+        pixels=pixels,
+        placed=placed_digest(images, pixels),
         geometry=geometry_of(images[0].grid) if images else (),
     )
     used = {role: account(model, role) for role, model in models.items()}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -48,13 +48,15 @@ class Work(Generic[Kind_co]):
 
 
 def fingerprint(facts: object, volumes: Iterable[Volume | None] = ()) -> str:
-    return _digest([__version__, facts, placed_digest(filter(None, volumes))])
+    return _digest([__version__, facts, placed_digest([*filter(None, volumes)])])
 
 
-def placed_digest(volumes: Iterable[Volume]) -> str:
-    """Identify images with their positions, in any release. Rounding keeps a library's last digit out of it."""
-    parts = [(v, np.vstack([v.grid.origin_mm, v.grid.axes, v.grid.spacing_mm]).round(4) + 0.0) for v in volumes]
-    return _digest([(pixel_digest(volume), volume.grid.shape, place.tolist()) for volume, place in parts])
+def placed_digest(volumes: Sequence[Volume], pixels: Sequence[str] = ()) -> str:
+    """Identify images with their positions, in any release. Give `pixels` if their `pixel_digest`s are at hand."""
+    # Rounding keeps a library's last digit out of it.
+    places = [np.vstack([v.grid.origin_mm, v.grid.axes, v.grid.spacing_mm]).round(4) + 0.0 for v in volumes]
+    parts = zip(pixels or map(pixel_digest, volumes), volumes, places, strict=True)
+    return _digest([(digest, volume.grid.shape, place.tolist()) for digest, volume, place in parts])
 
 
 def _digest(content: object) -> str:

@@ -98,7 +98,7 @@ def iso_date(text: str) -> str | None:
 
 
 def pixel_digest(volume: Volume) -> str:
-    return hashlib.sha256(volume.array.tobytes()).hexdigest()[:32]
+    return hashlib.sha256(volume.array.ravel().data).hexdigest()[:32]
 
 
 def geometry_of(grid: Grid) -> tuple[float, ...]:

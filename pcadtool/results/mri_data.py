@@ -107,9 +107,11 @@ def _group(group: str, parts: Mapping[str, Any]) -> dict[str, Volume]:
 
 def _in_whole_numbers(image: Volume) -> tuple[Volume, float]:
     """Return the image in 16 bits, and the size of one step."""
+    with np.errstate(invalid="ignore"):
+        if np.array_equal(whole := image.array.astype(np.int16), image.array):
+            return image.with_array(whole), 1.0
     values = np.nan_to_num(image.array)
-    largest = float(np.abs(values).max())
-    step = 1.0 if largest < 2**15 and not np.any(values != np.rint(values)) else largest / _LEVELS
+    step = float(np.abs(values).max()) / _LEVELS or 1.0
     return image.with_array(np.rint(values / step).astype(np.int16)), step
 
 

@@ -99,8 +99,15 @@ def classify(pixels: Array, colours: Array) -> Array:
 def _detail(pixels: Array, cell_px: int, around: _Surroundings) -> _Detail:
     def curvature(image: Array, step_px: int) -> Array:
         """Return how far pixels lie from the mean of those a step away, down and across."""
-        bends = (np.abs(2 * image - np.roll(image, step_px, axis) - np.roll(image, -step_px, axis)) for axis in (0, 1))
-        return around.mean(coarsen(np.add(*bends), cell_px)) / 4 + 1e-4
+        wrapped, inner, down, across = np.pad(image, step_px, "wrap"), slice(step_px, -step_px), 2 * image, 2 * image
+        for side in (
+            slice(-2 * step_px),
+            slice(2 * step_px, None),
+        ):  # in place, since this is a tenth of a slide's time
+            down -= wrapped[side, inner]
+            across -= wrapped[inner, side]
+        bends = np.add(np.abs(down, out=down), np.abs(across, out=across), out=down)
+        return around.mean(coarsen(bends, cell_px)) / 4 + 1e-4
 
     red, green = _DENSITY[pixels[..., 0]], _DENSITY[pixels[..., 1]]
     return _Detail(curvature((red + green) / 2, _NEAR_PX), curvature(red, _FAR_PX), curvature(green, _FAR_PX))

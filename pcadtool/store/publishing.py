@@ -182,14 +182,20 @@ def _take_images(place: Place, claim: Claim, *, report: bool = False) -> Place:
     return replace(place, note=f"{note}; take it back with {steps}")
 
 
+def _with_earlier_plans(result: MriResult, place: Place) -> MriResult:
+    if not (plans := relinked_plans(_earlier_findings(place), result.maps.lesion_labels)):
+        return result
+    from pcadtool.mri.planning.history import with_earlier_plans  # scipy takes as long to load as a report to write
+
+    return replace(result, findings=with_earlier_plans(result.findings, result.maps, plans))
+
+
 def _contents(place: Place, result: Result) -> tuple[dict[str, bytes], Manifest]:
-    from pcadtool.mri.planning.history import with_earlier_plans
     from pcadtool.outputs.table import files_of
 
     earlier, provenance = place.earlier, result.provenance
     if isinstance(result, MriResult) and result.review is None:
-        plans = relinked_plans(_earlier_findings(place), result.maps.lesion_labels)
-        result = replace(result, findings=with_earlier_plans(result.findings, result.maps, plans))
+        result = _with_earlier_plans(result, place)
     # A lost file is written again under its UIDs. A void result needs new ones, since it may have been withdrawn.
     if earlier and earlier.fingerprint == provenance.fingerprint and not marks.is_void(place.folder):
         provenance = replace(provenance, revision=earlier.revision, replaces=earlier.replaces)

@@ -219,4 +219,6 @@ def _real_values(stored: Array, frame: Attributes, comparable: bool) -> Array:
     slope, intercept = frame.number(keywords[0]) or 1.0, frame.number(keywords[1]) or 0.0
     with np.errstate(all="ignore"):
         real = stored * slope + intercept
-        return np.nan_to_num((real / (slope * scale) if scale else real).astype(np.float32), posinf=0, neginf=0)
+        values: Array = (real / (slope * scale) if scale else real).astype(np.float32)
+    values[~np.isfinite(values)] = 0
+    return values

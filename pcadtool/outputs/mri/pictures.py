@@ -47,7 +47,8 @@ def white_levels(images: MriImages, zones: Volume) -> dict[str, float]:
     """Return, by role, the value to show as white. The gland sets it: fat beside a coil can be many times brighter."""
 
     def in_gland(image: Volume) -> Array:
-        return np.asarray(image.resample(zones.grid, nearest=True).array[zones.array > 0])
+        near = image.crop(image.grid.box_around(zones.grid))
+        return np.asarray(near.resample(zones.grid, nearest=True).array[zones.array > 0])
 
     hbv = in_gland(images.hbv)
     white = {
