@@ -77,5 +77,7 @@ def _site_lines(label: str, site: BiopsySite, findings: PatientFindings) -> list
     name = site.name if label == site.name else f"{label}. {site.name}"
     lines = [f"{name}{f' ({about})' if about else ''}: {site.finding}."]
     for slide in findings.slides_of(site):
-        lines += [f"- Slide {slide.case}. {line}" for line in slide.details or [slide.finding]]
+        lines += [f"- Slide {slide.case}. {line}" for line in slide.details] or [
+            f"- Slide {slide.case}, {slide.finding}."
+        ]
     return lines

@@ -176,12 +176,13 @@ def _site(placed: Placed, slides: list[Entry]) -> BiopsySite:
 
 def _slide(entry: Entry) -> BiopsySlide:
     slide = None if entry.problem else entry.slide
+    why = (entry.problem or "").removeprefix(f"it is {entry.gap}: ")
     return BiopsySlide(
         case=entry.identity.case,
         specimen=entry.identity.specimen,
         site=entry.settings.biopsy_site,
         status=entry.gap or tally([entry]).status,
-        finding=_finding([entry]) if slide else f"{entry.gap}: {entry.problem}",
+        finding=_finding([entry]) if slide else f"{entry.gap}: {why}",
         counted=slide.findings.counted if slide else None,
         signature=_signature(entry) if slide else None,
         reports=entry.reports if slide else (),

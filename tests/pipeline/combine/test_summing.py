@@ -34,13 +34,14 @@ def test_cores_are_summed_up_by_site_and_side(out):
 
 def test_what_has_no_verdict_is_listed_and_never_negative(out):
     slide(out, "good", site="Right mid", stated=2)
-    (slide(out, "old", core("positive", 3.0), site="Left mid") / OUT_OF_DATE).write_text("its images changed")
+    (slide(out, "old", core("positive", 3.0), site="Left mid") / OUT_OF_DATE).write_text("it is out of date: a cause")
     failure(out, "old", site="Left mid")
     failure(out, "broken", site="Left apex")
     report = combined(out)
     assert (report["cores_total"], report["cores_positive"], report["cores_negative"]) == (2, 0, 1)
     statuses = {one["case"]: one["status"] for one in report["slides"]}
     assert statuses == {"good": "not assessed", "old": "out of date", "broken": "failed"}
+    assert "out of date: a cause" in [one["finding"] for one in report["slides"]]
     assert report["conclusion"] == (
         "1 of 2 cores not assessed; incomplete: 1 slide failed, 1 slide out of date; 1 other core negative"
     )
