@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.undo:
             done = "no longer retired" if was_retired else "was not retired"
         else:
-            done = "already retired" if was_retired else f"retired; it was {one.status}"
+            done = "already retired" if was_retired else f"retired; its status was `{one.status}`"
         report(f"{one.folder or one.identity.case}: {done}")
     update_summary(out)
     withdraw = ", and `send --withdraw` if it was sent" * bool(reason and any(one.folder for one in held))

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays_of
 
+import pcadtool
 from pcadtool.errors import InputError
 from pcadtool.results import arrays, serial
 from pcadtool.results.outlines import mask_of, runs_of
@@ -72,3 +73,17 @@ def test_stored_edits_and_a_stored_review_need_no_input(tmp_path):
         found = [(x["number"], x["side"], x["origin"], x["category"]) for x in findings["lesions"]]
         assert found == [(1, "left", "model", 4), (9, "right", "drawn", 2)]
         assert findings["review"]["statements"]["overall"]["authors"]["nodes"]["reader"] == "First^Reader"
+
+
+def test_a_whole_story_that_release_0_4_stored_goes_on(tmp_path):
+    """An MRI with two plans, a graded slide of the first plan's P1, a failed slide, a retired one, and their report."""
+    shutil.unpack_archive(FIXTURES / "story-0.4.0.tar.xz", tmp_path, filter="data")
+    (study,), (report,) = tmp_path.glob("out/2.25.*"), tmp_path.glob("patients/*/patient.json")
+    stored, first_plan = json.loads(report.read_text()), pcadtool.load(study).findings.earlier_plans[0]
+    assert run("review", study, "--reader", "Third", "--plan", "transperineal").status == 0
+    assert pcadtool.load(study).findings.plan.cores[0] == first_plan.cores[0]
+    assert run("combine", tmp_path / "out", "-o", tmp_path / "patients").status == 0
+    again = json.loads(report.read_text())
+    assert (again["mri"]["signature"]["reader"], again["replaces"]["fingerprint"]) == ("Third", stored["fingerprint"])
+    assert (again["grade_group"], again["slides_missing"], again["sites"][0]["relation"]) == (2, 1, "sampled")
+    assert all(again[key] == stored[key] for key in ("conclusion", "sites", "lesions", "notes"))
