@@ -230,7 +230,8 @@ def batches(bench):
 
 
 def evaluation(bench):
-    rng, grid = np.random.default_rng(0), Grid((21, 384, 384), np.zeros(3), AXIAL_AXES, np.array([3, 0.5, 0.5]))
+    """At this spacing no box is a speck, which `eval` would leave out of a reference and picai_eval would not."""
+    rng, grid = np.random.default_rng(0), Grid((21, 384, 384), np.zeros(3), AXIAL_AXES, np.array([3, 0.7, 0.7]))
     folders = (bench.scratch / "detections", bench.scratch / "labels")
     for number in range(100):
         for folder, values in zip(folders, random_detections(rng, grid.shape), strict=True):
