@@ -264,8 +264,9 @@ def cohorts(bench):
     write_picai(picai := bench.scratch / "picai")
     listing = ("picai", picai / "images", "--labels", picai / "picai_labels", "-o", picai / "cohort.csv")
     yield "`import-cohort`, 6 generated", *timed(*PCADTOOL, "import-cohort", *listing).cells
-    for count in (1, 10):
-        (cohort := bench.scratch / "cohort/some.csv").write_text("\n".join([header, *rows[:count]]))
+    for count in (10, 100):
+        lines = [header, *(f"{n}{rows[n % 10]}" for n in range(count))]
+        (cohort := bench.scratch / "cohort/some.csv").write_text("\n".join(lines))
         export = ("export-cohort", cohort, "-o", bench.scratch / f"Dataset{500 + count}_Site")
         yield f"`export-cohort`, {count} generated", *timed(*PCADTOOL, *export).cells
 
