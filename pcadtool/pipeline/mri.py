@@ -32,11 +32,11 @@ from pcadtool.pipeline.claims import evidence_of, identity_of
 from pcadtool.pipeline.job import RANGES, Job
 from pcadtool.pipeline.models import anatomy_model, detector_model, given_map
 from pcadtool.pipeline.planning import check_exports, plan_of, with_features
-from pcadtool.pipeline.views import images_of, noted
+from pcadtool.pipeline.views import images_of, noted, reading_views
 from pcadtool.pipeline.work import Kind_co, Stopwatch, Work, fingerprint, placed_digest
 from pcadtool.results.headers import Source, text_of
 from pcadtool.results.identity import Evidence, Identity, geometry_of, iso_date, pixel_digest
-from pcadtool.results.mri import Calibration, Lesion, MriFindings
+from pcadtool.results.mri import Calibration, Lesion, MriFindings, MriMaps
 from pcadtool.results.provenance import Provenance, Settings, Summary
 from pcadtool.results.result import MriResult, computed
 from pcadtool.results.volumes import AnatomyResult
@@ -83,28 +83,30 @@ def detection(case: Case, job: Job, images: Study | None = None) -> Work[MriResu
     reading = read(case, job, images=images)
     model, settings = reading.models.get("detector"), reading.provenance.settings
 
+    def find(prepared: Prepared, zones: Volume) -> tuple[MriFindings, MriMaps, Calibration]:
+        if not model:
+            threshold = job.threshold or OUTSIDE_THRESHOLD
+            return *describe_outside(prepared, computed(reading.outside), zones, threshold, job.sections), Calibration()
+        findings, maps = detect(prepared, zones, model, job.sections, job.threshold)
+        calibration = calibration_of(model, findings.score)
+        # The tallies were counted at the model's own threshold.
+        return findings, maps, replace(calibration, tallies={}) if job.threshold else calibration
+
     def compute(watch: Stopwatch) -> MriResult:
         zones = reading.zones()
         watch.lap("anatomy")
-        prepared, notes = prepare_study(reading, zones)
-        watch.lap("prepare")
-        if model:
-            findings, maps = detect(prepared, zones, model, job.sections, job.threshold)
-            calibration = calibration_of(model, findings.score)
-            if job.threshold:  # the tallies were counted at the model's own
-                calibration = replace(calibration, tallies={})
-        else:
-            threshold = job.threshold or OUTSIDE_THRESHOLD
-            findings, maps = describe_outside(prepared, computed(reading.outside), zones, threshold, job.sections)
-            calibration = Calibration()
-        findings = interpret(with_image_numbers(findings, reading.source), calibration, settings)
-        watch.lap("detect")
-        images, not_shown = images_of(reading.study, reading.files, prepared, zones)
+        with reading_views(reading.study, reading.files, zones) as collect:
+            prepared, notes = prepare_study(reading, zones)
+            watch.lap("prepare")
+            findings, maps, calibration = find(prepared, zones)
+            findings = interpret(with_image_numbers(findings, reading.source), calibration, settings)
+            watch.lap("detect")
+            views = collect()
         findings = replace(
             findings,
             zones_from="given mask" if settings.given_zones else "model",
             plan=plan_of(findings, maps, settings),
-            notes=(*notes, *not_shown),
+            notes=(*notes, *views.notes),
         )
         result = MriResult(
             identity=reading.identity,
@@ -112,7 +114,7 @@ def detection(case: Case, job: Job, images: Study | None = None) -> Work[MriResu
             provenance=reading.provenance,
             findings=findings,
             maps=maps,
-            images=images,
+            images=images_of(reading.study, prepared, views),
             source=reading.source,
             calibration=calibration,
         )

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from functools import partial
 
 from pcadtool.errors import InputError
 from pcadtool.geometry import Volume
@@ -13,25 +14,51 @@ from pcadtool.inputs.files.identity import DicomStudy
 from pcadtool.mri.prepare import Prepared
 from pcadtool.mri.study import Study
 from pcadtool.mri.views import enhancement_around, plane_around
-from pcadtool.results.mri import MriImages
+from pcadtool.results.mri import Enhancement, MriImages
+from pcadtool.threads import beside
+
+_FORK_IMAGES = 300  # fewer do not repay a fork
 
 
-def images_of(study: Study, files: DicomStudy | None, prepared: Prepared, zones: Volume) -> tuple[MriImages, list[str]]:
-    """Return the images, and a sentence for each series that the study has but that cannot be shown."""
-    grids = tuple(image.grid for image in (study.adc, study.hbv, *list(study.dwi.values())[:1]) if image)
-    images = MriImages(t2w=study.t2w, adc=prepared.images["adc"], hbv=prepared.images["hbv"], input_grids=grids)
-    notes: list[str] = []
+@dataclass
+class Views:
+    """The series that no model needs, and a sentence for each that the study has but that cannot be shown."""
+
+    planes: dict[str, Volume] = field(default_factory=dict)
+    enhancement: Enhancement | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def reading_views(study: Study, files: DicomStudy | None, zones: Volume) -> AbstractContextManager[Callable[[], Views]]:
+    """Yield the call that returns the views. A long DCE is read on the second core meanwhile."""
+    read = partial(read_views, study, files, zones)
+    return beside(read) if sum(count for _, count in study.for_the_reader) >= _FORK_IMAGES else nullcontext(read)
+
+
+def read_views(study: Study, files: DicomStudy | None, zones: Volume) -> Views:
+    views = Views()
     if files is None or not study.for_the_reader:
-        return images, notes
+        return views
     others = OtherSeries(files, study.sources["t2w"].series_uids)
     for name in PLANES:
-        with noted(f"The {name} T2w is not shown", notes):
+        with noted(f"The {name} T2w is not shown", views.notes):
             if image := others.plane(name):
-                images.planes[name] = plane_around(image, zones)
-    with noted("The DCE is not shown", notes):
+                views.planes[name] = plane_around(image, zones)
+    with noted("The DCE is not shown", views.notes):
         if dynamic := study.dynamic or others.dynamic():
-            images = replace(images, enhancement=enhancement_around(dynamic, zones))
-    return images, notes
+            views.enhancement = enhancement_around(dynamic, zones)
+    return views
+
+
+def images_of(study: Study, prepared: Prepared, views: Views) -> MriImages:
+    return MriImages(
+        t2w=study.t2w,
+        adc=prepared.images["adc"],
+        hbv=prepared.images["hbv"],
+        planes=views.planes,
+        enhancement=views.enhancement,
+        input_grids=tuple(image.grid for image in (study.adc, study.hbv, *list(study.dwi.values())[:1]) if image),
+    )
 
 
 @contextmanager

@@ -7,10 +7,12 @@ import subprocess
 import numpy as np
 import pytest
 
+import pcadtool
 from pcadtool.demo.study import images
 from pcadtool.geometry import Volume
 from pcadtool.inputs.volumes.files import read_volume_file
 from pcadtool.outputs.nifti import nifti
+from pcadtool.results import arrays
 from tests.support.running import COMMAND, assert_valid_dicom, detect, heavy_imports, refusal, results, run, snapshot
 
 VOLUME_FILES = {"findings.json", "report.html", "zones.nii.gz", "probability.nii.gz", "detections.nii.gz"}
@@ -144,3 +146,13 @@ def test_two_cores_give_the_result_of_one(study, result, tmp_path):
     assert found.findings["score"] == pytest.approx(result.findings["score"], abs=1e-4)
     assert visible(found.folder) == visible(result.folder)
     assert_valid_dicom(found.folder)
+
+
+def test_a_dce_that_is_read_on_the_second_core_is_shown(data, tmp_path):
+    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    study = data / "mri/studies/ProstateX-0000.zip"
+    subprocess.run([*COMMAND, "detect", study, "-o", tmp_path], env=environment, check=True)
+    forked = arrays.unpack((results(tmp_path)[0].folder / "review-data.zip").read_bytes())
+    plain = pcadtool.detect(study).images
+    assert np.array_equal(forked["phases/1"].array, plain.enhancement.signal[1])
+    assert np.array_equal(forked["planes/sagittal"].array, plain.planes["sagittal"].array)

@@ -14,7 +14,7 @@ from pcadtool.mri.lesions import kinetic_maps
 from pcadtool.mri.risk import calibration_of
 from pcadtool.pipeline import mri
 from pcadtool.pipeline.job import Job
-from pcadtool.pipeline.views import images_of
+from pcadtool.pipeline.views import images_of, read_views
 from pcadtool.results.mri import Calibration, MriFindings
 from pcadtool.results.outlines import runs_of
 from pcadtool.results.plan_history import relinked_plans
@@ -36,7 +36,7 @@ def from_input(stored: MriResult, case: Case, job: Job) -> MriResult:
             findings=replace(stored.findings, notes=(*stored.findings.notes, *notes)),
             maps=replace(stored.maps, basis=replace(basis, kinetics=kinetic_maps(prepared))),
         )
-    images, not_shown = images_of(reading.study, reading.files, prepared, zones)
+    views = read_views(reading.study, reading.files, zones)
     folder, model = computed(stored.folder), stored.model_findings
     detected = stored_results.load_unreviewed(folder)
     assert isinstance(detected, MriResult)
@@ -49,10 +49,10 @@ def from_input(stored: MriResult, case: Case, job: Job) -> MriResult:
     is_at_hand = detector.digest == stored.provenance.models["detector"].sha256
     return replace(
         stored,
-        findings=replace(stored.findings, earlier_plans=tuple(plans), notes=(*notes, *not_shown)),
+        findings=replace(stored.findings, earlier_plans=tuple(plans), notes=(*notes, *views.notes)),
         review=stored.review and _with_outlines(stored.review, stored, outlines),
         maps=replace(stored.maps, grid=grid, basis=basis_of(prepared, stored.maps.probability, outlines)),
-        images=images,
+        images=images_of(reading.study, prepared, views),
         source=reading.source,
         calibration=calibration_of(detector, model.score) if is_at_hand else _as_stated(stored.findings, model),
     )
