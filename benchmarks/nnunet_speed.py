@@ -59,9 +59,8 @@ def side_by_side(bench, folds, windows, spacing):
     # Random weights mark noise, so the threshold leaves only the highest specks.
     threshold = np.partition(expected.array, -20, axis=None)[-20]
     for name, options in (("float32", {"float32": True}), ("bfloat16", {}), ("fast", {"fast": True})):
-        notes = import_model(full if name == "fast" else trained, scratch / name, Request(**options))
-        verdict = f" (the import said: {notes[-1]})" if name == "bfloat16" else ""
-        if verdict:
+        import_model(full if name == "fast" else trained, scratch / name, Request(**options))
+        if name == "bfloat16":
             force_bfloat16(scratch / name)
         runtime = best_runtime(bfloat16=load_model(scratch / name).parameters["bfloat16"])
         ours = bench.write(
@@ -76,7 +75,7 @@ def side_by_side(bench, folds, windows, spacing):
             published = load(folder).maps.probability
             difference = np.abs(published.array - expected.resample(published.grid, nearest=True).array).max()
             yield (
-                f"`detect`, {runtime}{verdict}",
+                f"`detect`, {runtime}",
                 *ours.cells,
                 f"{theirs.seconds / ours.seconds:.1f}",
                 f"{difference:.4f}",

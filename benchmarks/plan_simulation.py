@@ -33,12 +33,12 @@ class Error(NamedTuple):
 
 # "3 mm" can mean a distance or each axis, and it matters as much whether a second needle errs as the first did.
 ERRORS = {
-    "3 mm in all, half of it shared": Error(3 / 6**0.5, 3 / 6**0.5),
+    "3 mm in all, half shared": Error(3 / 6**0.5, 3 / 6**0.5),
     "3 mm in all, shared": Error(3 / 3**0.5, 0),
-    "3 mm along each axis, half of it shared": Error(3 / 2**0.5, 3 / 2**0.5),
-    "3 mm along each axis, shared": Error(3, 0),
+    "3 mm per axis, half shared": Error(3 / 2**0.5, 3 / 2**0.5),
+    "3 mm per axis, shared": Error(3, 0),
 }
-USUAL = "3 mm along each axis, half of it shared"
+USUAL = "3 mm per axis, half shared"
 
 
 @dataclass
