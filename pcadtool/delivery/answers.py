@@ -20,6 +20,8 @@ _PASSING = (0x0110, 0x0213, 45071)  # processing failure, resource limitation, a
 # dcm4chee uses part of this range for refusals that last: a rejected object, or a missing or conflicting patient.
 _OUT_OF_RESOURCES = set(range(0xA700, 0xA800)) - {*range(0xA770, 0xA77A), 0xA77B}
 _MAX_COMMENT_LENGTH = 200
+# How refusals begin. With the words of DICOM's attributes, these alone are known to be no names when capitalised.
+_OPENINGS = "cannot conflicting duplicate failed invalid missing out refused rejected rejection subsequent unable"
 
 
 class NotSentError(OutputError):
@@ -82,10 +84,16 @@ def refusal(code: int, label: str, comment: str, header: Dataset) -> Answer:
 
 def _without_identifiers(comment: str, header: Dataset) -> str:
     """Return an archive's explanation, fit for a log. It may quote our patient, or the one that the archive has."""
+    from pydicom.datadict import dictionary_description, keyword_dict
+
     line = "".join(character if character.isprintable() else " " for character in comment[:_MAX_COMMENT_LENGTH])
+    attributes = " ".join(f"{keyword} {dictionary_description(tag)}" for keyword, tag in keyword_dict.items())
+    known = set(f"{_OPENINGS} {attributes}".casefold().split())
     ours = set(re.findall(r"\w+", f"{header.get('PatientName', '')} {header.get('PatientID', '')}".casefold()))
 
     def may_identify(word: str) -> bool:
-        return bool(re.search(r"[\^\d]", word) or ours.intersection(re.findall(r"\w+", word.casefold())))
+        parts = re.findall(r"\w+", word)
+        is_name = any(p.casefold() in ours or not (p.islower() or p.casefold() in known) for p in parts)
+        return is_name or bool(re.search(r"[\^\d]", word))
 
     return " ".join("..." if may_identify(word) else word for word in line.split())

@@ -13,6 +13,7 @@ from pydicom import dcmread, uid
 from pynetdicom import evt
 
 from pcadtool.delivery import Archive, NotSentError, UnreachableError, owed
+from pcadtool.delivery.answers import refusal
 from pcadtool.delivery.web_reply import read_reply
 from pcadtool.results.headers import item
 from tests.delivery.small import names, only, small_result, written
@@ -180,6 +181,21 @@ def test_dcm4chees_refusals_last_and_are_explained_without_names(protocol, code,
         error = failure(pacs, folder)
     assert error.lasting
     assert f'0x{code:04X} "Patient ... differs from ... ... in the archive"' in str(error)
+
+
+@pytest.mark.parametrize(
+    ("comment", "shown"),
+    [
+        ("Study belongs to Kim ROE", "Study belongs to ... ..."),
+        ("Müller, Zoë has this AccessionNumber", "... ... has this AccessionNumber"),
+        ("Conflicting patient [佐藤 花子] or O'Neil", "Conflicting patient ... ... or ..."),
+        ("Subsequent occurrence of rejected Object", "Subsequent occurrence of rejected Object"),
+        ("Patient ID missing in object.", "Patient ID missing in object."),
+        ("Refused: Out of Resources", "Refused: Out of Resources"),
+    ],
+)
+def test_a_comment_loses_another_patients_name_however_it_is_written(comment, shown):
+    assert refusal(0xA779, "status", comment, item(PatientName="Doe^John")).cause == f'status 0xA779 "{shown}"'
 
 
 def test_an_archive_that_answers_only_in_xml(folder):
