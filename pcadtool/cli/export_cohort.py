@@ -8,14 +8,19 @@ from __future__ import annotations
 
 import argparse
 import re
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pcadtool.cli import options
 from pcadtool.cli.terminal import note, progress, report, report_error
 from pcadtool.cli.train import add_folds, add_reading, read_about
 from pcadtool.errors import InputError, UsageError
 from pcadtool.results.terms import counted
+
+if TYPE_CHECKING:
+    from pcadtool.inputs.cases import Case
 
 SUMMARY = "write a cohort as a data set for nnU-Net"
 EXAMPLES = """\
@@ -41,7 +46,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from pcadtool.inputs.cases import find_cases, is_cohort
-    from pcadtool.inputs.cohorts.folds import deal_folds, given_folds
     from pcadtool.inputs.masks.meaning import tally
     from pcadtool.training.mri.raw_dataset import RawDataset
 
@@ -55,8 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
     if found.failures:
         raise found.failures[0][1]
     folds = arguments.folds or ("fold" if any("fold" in case.columns for case in found.cases) else _FOLDS)
-    if isinstance(folds, str):
-        given_folds(found.cases, folds)  # before hours of writing
+    _fold_names(found.cases, [False] * len(found.cases), folds)  # fails before hours of writing
     dataset = RawDataset(out, arguments.target, arguments.lesion_segments, arguments.suspicion_as_cancer)
     with progress() as advance:
         exported, bad = dataset.write_cases(found.cases, partial(advance, "writing the cases"))
@@ -73,15 +76,22 @@ def run(arguments: argparse.Namespace) -> int:
     for line in bad:
         note(f"warning: left out {line}")
     cases = [case for case in found.cases if case.name in exported and exported[case.name].files]
-    patients, outlined = [case.patient for case in cases], [exported[case.name].positive for case in cases]
+    outlined = [exported[case.name].positive for case in cases]
     if not any(outlined):
         raise InputError("no case has an outline to learn from; check the masks and --lesion-segments")
-    named = (
-        given_folds(cases, folds) if isinstance(folds, str) else list(map(str, deal_folds(patients, outlined, folds)))
-    )
-    if isinstance(folds, int) and len({*named}) < folds:
-        raise UsageError(f"{folds} folds need as many patients, and there are {len({*named})}; give fewer with --folds")
+    named = _fold_names(cases, outlined, folds)
     dataset.finish(cases, named, about)
     outlines = f"{sum(outlined)} with {arguments.target}"
     report(f"{arguments.out}: {counted(len(cases), 'case')}, {outlines}, in {len({*named})} folds")
     return 0
+
+
+def _fold_names(cases: Sequence[Case], outlined: Sequence[bool], folds: int | str) -> list[str]:
+    from pcadtool.inputs.cohorts.folds import deal_folds, given_folds
+
+    if isinstance(folds, str):
+        return given_folds(cases, folds)
+    dealt = deal_folds([case.patient for case in cases], outlined, folds)
+    if len({*dealt}) < folds:
+        raise UsageError(f"{folds} folds need as many patients, and there are {len({*dealt})}; give fewer with --folds")
+    return list(map(str, dealt))

@@ -77,6 +77,11 @@ def test_unsorted_dicom_with_a_reviewed_result(study, healthy_study, result, tmp
     assert not read_volume_file(out / "labelsTr/b.nii.gz").array.any()
 
 
+def test_too_few_patients_for_the_folds_are_refused_before_anything_is_written(volumes, tmp_path):
+    done = export(volumes, tmp_path / "Dataset501_A", [("a", "p", 0), ("b", "p", 1)])
+    assert (done.status, "2 folds need as many patients" in done.err, list(tmp_path.iterdir())) == (2, True, [])
+
+
 @pytest.mark.parametrize("name", ["ours", "Dataset501_Mine"])
 def test_a_folder_that_nnunet_cannot_take_or_that_is_not_ours_is_refused(name, volumes, tmp_path):
     write(tmp_path / "Dataset501_Mine/dataset.json", "mine")
