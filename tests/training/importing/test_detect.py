@@ -1,6 +1,7 @@
 """An imported model in `detect`."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from pcadtool.mri.findings import NOT_REACHED
 from pcadtool.mri.nnunet import inference, picai
 from pcadtool.pipeline.case import one_case
 from pcadtool.pipeline.job import Job
-from tests.support.running import heavy_imports, results, run
+from tests.support.running import detect, heavy_imports, results, run
 
 STORED = Path(__file__).parents[3] / "fixtures/model-nnunet"
 
@@ -110,6 +111,23 @@ def test_workers_and_time_follow_the_models_size(monkeypatch):
     monkeypatch.setattr("pcadtool.pipeline.models.load_model", lambda _: large)
     assert executors.default_workers(job) == 2
     assert executors.default_timeout_s(job, 2) > 320 * 7.5 * 3  # its own code takes 7.5 s a pass on two cores
+
+
+@pytest.mark.slow
+def test_a_watcher_and_a_dask_cluster_find_what_detect_finds(study, tmp_path):
+    import distributed
+
+    direct = detect(study, tmp_path / "direct", "--model", STORED).findings
+    assert direct["lesions"]
+    shutil.copytree(study, tmp_path / "inbox/study")
+    watched = run("watch", tmp_path / "inbox", "-o", tmp_path / "watched", "--once", "--settle", 0, "--model", STORED)
+    assert (watched.status, "model-nnunet" in watched.out) == (0, True), watched.err
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, dashboard_address="127.0.0.1:0") as cluster:
+        detect(study, tmp_path / "cluster", "--model", STORED, "--scheduler", cluster.scheduler_address)
+    for name in ("watched", "cluster"):
+        ((_, findings),) = results(tmp_path / name)
+        assert findings["score"] == pytest.approx(direct["score"], abs=0.001)
+        assert (findings["sections"], findings["models"]) == (direct["sections"], direct["models"])
 
 
 @pytest.mark.slow
