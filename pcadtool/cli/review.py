@@ -28,6 +28,7 @@ pcadtool review out/CASE --edits edits.json
 pcadtool review out/SLIDE --reader "Roe^Kim" --gleason 1=3+4,2=benign"""
 
 _NONE = "none"
+_REMOVABLE = ("psa", "age", "treated", "biopsy-site", "export", "secondary-capture")
 _PRESENCE = ("absent", "equivocal", "present")
 _STRETCH = r"(?:(\d{1,3}):)?(\d{1,3}(?:\.\d{1,3})?)-(\d{1,3}(?:\.\d{1,3})?)"
 
@@ -121,6 +122,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_detection(parser, plans=(*PLANS, _NONE))
     options.add_case_details(parser)
     options.add_zones(parser)
+    parser.add_argument(
+        "--without",
+        choices=_REMOVABLE,
+        action="append",
+        default=[],
+        metavar="OPTION",
+        help=f"take back an option that was given earlier: {', '.join(_REMOVABLE)}; may be repeated",
+    )
     parser.set_defaults(sections=None)
 
 
@@ -137,8 +146,7 @@ def run(arguments: argparse.Namespace) -> int:
     masks = {"mask": arguments.lesions, "added": arguments.add, "lesion_segments": tuple(arguments.lesion_segments)}
     request = Request.of(edits, arguments.reader or "", arguments.organisation or "", **masks)
     folder, case = _own_folder(arguments.inputs[0], arguments.out), None
-    given = {name for name, value in vars(arguments).items() if value is not None and value is not False}
-    given |= {"series"} if options.series_overrides(arguments) else set()
+    given = _given_options(arguments)
     arguments.out, arguments.plan = folder or arguments.out, None if arguments.plan == _NONE else arguments.plan
     job, archive = job_of("detect", arguments), archive_of(arguments)
     with as_expected_errors():
@@ -152,6 +160,16 @@ def run(arguments: argparse.Namespace) -> int:
         for line in lines:
             report(f"  {label}: {line}")
     return conclude([outcome], folder.parent, archive)
+
+
+def _given_options(arguments: argparse.Namespace) -> set[str]:
+    """An option that is taken back counts as given, with its default."""
+    given = {name for name, value in vars(arguments).items() if value is not None and value is not False}
+    for option in dict.fromkeys(arguments.without):
+        if (name := option.replace("-", "_")) in given:
+            raise UsageError(f"--{option} is given, and also taken back; choose one")
+        given.add(name)
+    return given | ({"series"} if options.series_overrides(arguments) else set())
 
 
 def _own_folder(path: Path, out: Path | None) -> Path | None:

@@ -67,6 +67,23 @@ def ball(grid, centre_mm, radius_mm):
     return np.linalg.norm(points_mm - PHANTOM.to_patient(centre_mm), axis=-1) < radius_mm
 
 
+def test_options_can_be_taken_back(two, review):
+    before = review()
+    names = sorted(path.name for path in before.folder.iterdir() if path.suffix != ".zip")
+    assert review("--treated", "--export", "rtstruct,pdf", "--secondary-capture").findings["risk"] is None
+    after = review("--without", "treated", "--without", "export", "--without", "secondary-capture")
+    assert (after.findings["settings"], after.findings["risk"]) == (
+        before.findings["settings"],
+        two[1].findings["risk"],
+    )
+    assert sorted(path.name for path in after.folder.iterdir() if path.suffix != ".zip") == names
+    assert "ng/mL" in (after.folder / "report.txt").read_text()
+    last = review("--without", "psa", "--without", "age")
+    assert (last.findings["settings"]["psa"], last.findings["settings"]["age"]) == (None, None)
+    assert "ng/mL" not in (last.folder / "report.txt").read_text()
+    assert review("--without", "psa").findings == last.findings
+
+
 def test_edits_from_the_page_are_applied_and_signed(two, out, tmp_path):
     study, before = two
     with opened(before.folder / "report.html") as page:
@@ -265,6 +282,7 @@ def test_a_cohorts_case_is_reviewed_alone_and_mirrored_images_are_new(cohort, tm
         (["--study-category", "2"], "the study has lesions"),
         (["--comment", "a\x1b[2J"], "plain text"),
         (["--biopsy-site", "left"], "not for MRI"),
+        (["--psa", "4", "--without", "psa"], "choose one"),
         (["--patient", "other"], "cannot change"),
     ],
 )

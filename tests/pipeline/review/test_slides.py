@@ -153,3 +153,10 @@ def test_dropping_the_only_region_of_a_real_slide_leaves_no_cancer(data, tmp_pat
     after = signed(folder, "--drop", ",".join(map(str, regions(before))))
     assert (before["status"], after["lesions"]) == ("positive", [])
     assert of_cores(after, "cancer_length_mm", "involved_percent") == [(0, 0)]
+
+
+def test_a_wrong_site_can_be_taken_back(three_cores):
+    assert "Left mid" in (three_cores / "report.txt").read_text()
+    signed(three_cores, "--without", "biopsy-site")
+    assert findings_of(three_cores)["settings"]["biopsy_site"] is None
+    assert "left" not in (three_cores / "report.txt").read_text().lower()
