@@ -37,6 +37,7 @@ BRIGHTFIELD = Code("111744", "DCM", "Brightfield illumination")
 FULL_SPECTRUM = Code("414298005", "SCT", "Full Spectrum")
 
 PROSTATE = Code("41216001", "SCT", "Prostate")
+PELVIS = Code("816092008", "SCT", "Pelvis")
 ZONES = {
     "peripheral": Code("279706003", "SCT", "Peripheral zone of the prostate"),
     "transition": Code("399384005", "SCT", "Transition zone of the prostate"),

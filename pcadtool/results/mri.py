@@ -85,6 +85,10 @@ class Kinetics:
     enhancement_ratio: float
 
 
+def place_name(side: str, zone: str, beyond_gland_mm: int | None) -> str:
+    return f"{side}, {beyond_gland_mm} mm outside the gland" if beyond_gland_mm else f"{side} {zone} zone"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Lesion:
     """A lesion, or a candidate for one.
@@ -144,6 +148,10 @@ class Lesion:
     scores: Scores | None = None
     extension: Presence | None = None
     extent_ml: dict[str, float] = field(default_factory=dict, hash=False)
+
+    @property
+    def place(self) -> str:
+        return place_name(self.side, self.zone, self.beyond_gland_mm)
 
     @property
     def size_reminder(self) -> str:

@@ -8,6 +8,7 @@ from typing import ClassVar, Final, Literal
 
 from pydicom import Dataset
 
+from pcadtool.results.mri import place_name
 from pcadtool.results.provenance import Summary
 from pcadtool.results.result import Result
 from pcadtool.results.sites import GlandLevel, Side
@@ -156,6 +157,11 @@ class BiopsyLesion:
     longest_diameter_mm: float
     finding: str
     status: Status = POSITIVE
+    beyond_gland_mm: int | None = None
+
+    @property
+    def place(self) -> str:
+        return place_name(self.side, self.zone, self.beyond_gland_mm)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,6 +5,7 @@ import json
 import shutil
 from dataclasses import replace
 
+import highdicom as hd
 import numpy as np
 import pydicom
 import pytest
@@ -75,6 +76,19 @@ def test_no_needle_goes_to_a_mark_far_from_the_gland_unless_a_reader_scores_it(o
     folder = shutil.copytree(outside.folder, tmp_path / outside.folder.name)
     assert run("review", folder, "--reader", "Doe^Jane", "--category", "2=4").status == 0
     assert {core.lesion for core in pcadtool.load(folder).findings.plan.cores} - {None} == {1, 2}
+
+
+def test_a_mark_far_from_the_gland_is_never_placed_in_a_zone(outside, three_cores, tmp_path):
+    near, far = pcadtool.load(outside.folder).lesions
+    assert run("combine", outside.folder, three_cores, "-o", tmp_path / "patient").status == 0
+    (patient,) = (tmp_path / "patient").glob("*/patient.html")
+    for path in (outside.folder / "report.txt", outside.folder / "report.html", patient, patient.parent / "report.txt"):
+        text = path.read_text().lower()
+        assert f"{far.side}, {far.beyond_gland_mm} mm outside the gland" in text
+        assert (f"{near.side} {near.zone} zone" in text, f"{far.side} {far.zone}" in text) == (True, False)
+    groups = hd.sr.srread(outside.folder / "report.dcm").content.get_volumetric_roi_measurement_groups()
+    sites = [group.finding_sites[0].value.meaning for group in groups[:2]]
+    assert sites == [f"{near.zone.capitalize()} zone of the prostate", "Pelvis"]
 
 
 def test_reports_name_its_origin_and_quote_nothing_of_ours(outside):

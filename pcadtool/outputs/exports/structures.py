@@ -46,7 +46,7 @@ def _structures(result: MriResult) -> Iterator[Structure]:
         if (zone := zones.with_array(zones.array == value)).array.any():
             yield Structure(f"{name.capitalize()} zone", "ORGAN", ZONE_COLOURS[value], zone, algorithm=algorithm)
     for lesion in result.findings.positive_lesions:
-        mask, place = labels.array == lesion.number, f"{lesion.side} {lesion.zone} zone"
+        mask, place = labels.array == lesion.number, lesion.place
         algorithm = ALGORITHM_TYPES[lesion.origin]
         yield Structure(f"Lesion {lesion.number}", "GTV", LESION_COLOUR, labels.with_array(mask), place, algorithm)
         yield Structure(f"Target {lesion.number}", "MARKER", _TARGET_COLOUR, np.array(lesion.target_lps_mm), place)

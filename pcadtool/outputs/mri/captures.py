@@ -15,7 +15,7 @@ from pcadtool.results.result import MriResult
 def secondary_captures(result: MriResult) -> dict[int, bytes]:
     """Return one series: the diagram, then the key images."""
     captions = [
-        f"Lesion {x.number}: {x.side} {x.zone} zone, {x.volume_ml:.2f} ml, "
+        f"Lesion {x.number}: {x.place}, {x.volume_ml:.2f} ml, "
         + (f"PI-RADS {x.category}" if x.category else f"the model's probability {x.probability:.0%}")
         for x in result.lesions
     ] or ["The slice with the model's highest score"]

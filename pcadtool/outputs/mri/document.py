@@ -97,14 +97,9 @@ def _lesion(lesion: Lesion, result: MriResult) -> str:
 
 
 def _place(lesion: Lesion) -> str:
-    if lesion.beyond_gland_mm:
-        return f"{lesion.side}, {lesion.beyond_gland_mm} mm outside the gland"
-    reached = {SECTION_NAMES[name].level for name in lesion.sections}
+    reached = set() if lesion.beyond_gland_mm else {SECTION_NAMES[name].level for name in lesion.sections}
     levels = [words for level, words in _LEVELS.items() if level in reached]
-    return (
-        f"{lesion.side} {lesion.zone} zone"
-        + f", {' to '.join(dict.fromkeys(levels[:: len(levels) - 1 or 1]))}" * bool(levels)
-    )
+    return lesion.place + f", {' to '.join(dict.fromkeys(levels[:: len(levels) - 1 or 1]))}" * bool(levels)
 
 
 def _impression(result: MriResult) -> list[str]:

@@ -66,7 +66,7 @@ def _lesion(lesion: Lesion, result: MriResult, whole: Grid, labels: Volume, mode
     """`labels` holds the outlines as they stand and `models` the model's own, both on parts of `whole`."""
     stated, is_listed = result.statements.lesion(lesion.number), lesion in result.lesions
     own = _runs(models, lesion.number, whole)
-    facts = [f"{lesion.side} {lesion.zone} zone".capitalize(), f"{lesion.longest_diameter_mm:.0f} mm"]
+    facts = [lesion.place.capitalize(), f"{lesion.longest_diameter_mm:.0f} mm"]
     facts += [f"{lesion.volume_ml:.2f} mL"] + [f"ADC {lesion.adc_mean_um2_s}"] * bool(lesion.adc_mean_um2_s)
     model = wording.probability(lesion.probability, result.threshold)
     suspicion = f"{lesion.suspicion} suspicion, " if lesion.suspicion else ""

@@ -40,10 +40,11 @@ def biopsy_report(result: MriResult) -> bytes:
 
 def _lesion_groups(lesion: Lesion, result: MriResult, segmentation: Dataset, context: StackContext) -> list[Any]:
     name = f"Lesion {lesion.number}"
+    site = codes.PELVIS if lesion.beyond_gland_mm else codes.ZONES[lesion.zone]
     common: dict[str, Any] = {
         "tracking_identifier": reports.tracking(name, context),
         "finding_type": codes.LESION,
-        "finding_sites": [sr.FindingSite(codes.ZONES[lesion.zone], codes.LATERALITY[lesion.side])],
+        "finding_sites": [sr.FindingSite(site, codes.LATERALITY[lesion.side])],
     }
     evaluations = [sr.QualitativeEvaluation(codes.PRESENT, codes.INDEX_LESION)] if lesion.index else []
     if lesion.suspicion:

@@ -87,10 +87,7 @@ def free_text(result: MriResult, name: str) -> str:
 
 
 def candidates(findings: MriFindings) -> list[str]:
-    return [
-        f"{x.number} ({x.side} {x.zone} zone, {probability(x.probability, findings.threshold)})"
-        for x in findings.candidates
-    ]
+    return [f"{x.number} ({x.place}, {probability(x.probability, findings.threshold)})" for x in findings.candidates]
 
 
 def about_review(result: MriResult) -> list[str]:
@@ -100,7 +97,7 @@ def about_review(result: MriResult) -> list[str]:
     for lesion in review.dropped_lesions:
         whose = "" if lesion.origin == "drawn" else "the model's "
         sentences.append(
-            f"The reader dropped {whose}lesion {lesion.number} ({lesion.side} {lesion.zone} zone, "
+            f"The reader dropped {whose}lesion {lesion.number} ({lesion.place}, "
             f"{lesion.volume_ml:.2f} mL){by(result, result.statements.lesion(lesion.number), 'kept')}."
         )
     earlier = (f"{written_name(each.reader)} reviewed it earlier, on {each.signed_at[:10]}." for each in review.earlier)

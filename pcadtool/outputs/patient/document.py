@@ -23,8 +23,7 @@ def document(result: PatientResult) -> Document:
     findings = result.findings
     away = "; ".join(site.name for site in findings.positive_away)
     lesions = [
-        f"Lesion {x.number}, {x.side} {x.zone} zone, {x.longest_diameter_mm:.0f} mm, {wording.suspicion(x)}. "
-        + x.finding
+        f"Lesion {x.number}, {x.place}, {x.longest_diameter_mm:.0f} mm, {wording.suspicion(x)}. " + x.finding
         for x in findings.lesions
     ]
     sites = [

@@ -241,6 +241,7 @@ def _lesion(lesion: Lesion, sites: _Sites) -> BiopsyLesion:
         longest_diameter_mm=lesion.longest_diameter_mm,
         finding=" ".join(sentences),
         status=lesion.status,
+        beyond_gland_mm=lesion.beyond_gland_mm,
     )
 
 

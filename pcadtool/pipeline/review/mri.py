@@ -113,7 +113,7 @@ def revise(result: MriResult, review: Review[MriFindings], job: Job) -> MriResul
 
 def name_lesion(result: MriResult, number: int) -> str:
     lesion = next((x for x in result.all_lesions if x.number == number), None)
-    return f"lesion {number}" + (f" ({lesion.side} {lesion.zone} zone)" if lesion else "")
+    return f"lesion {number}" + (f" ({lesion.place})" if lesion else "")
 
 
 def name_section(result: MriResult, number: int) -> str:
