@@ -86,4 +86,7 @@ def test_a_whole_story_that_release_0_4_stored_goes_on(tmp_path):
     again = json.loads(report.read_text())
     assert (again["mri"]["signature"]["reader"], again["replaces"]["fingerprint"]) == ("Third", stored["fingerprint"])
     assert (again["grade_group"], again["slides_missing"], again["sites"][0]["relation"]) == (2, 1, "sampled")
-    assert all(again[key] == stored[key] for key in ("conclusion", "sites", "lesions", "notes"))
+    for key in ("conclusion", "sites", "notes"):
+        assert again[key] == stored[key]
+    # The stored report omits this optional field.
+    assert again["lesions"] == [lesion | {"beyond_gland_mm": None} for lesion in stored["lesions"]]
